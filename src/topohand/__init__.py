@@ -1,0 +1,8 @@
+"""Metric 3D hands from one depth frame."""
+
+from topohand.camera import Camera
+from topohand.errors import InputError
+from topohand.hand import Hand
+from topohand.hand_tracker import HandTracker
+
+__all__ = ["Camera", "Hand", "HandTracker", "InputError"]

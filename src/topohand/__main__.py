@@ -1,0 +1,3 @@
+from topohand.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `topohand` command. Each subcommand is a module, imported only when it is called."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import NoReturn
+
+from topohand.errors import InputError
+
+_COMMANDS = {
+    "demo": "run on a bundled sample and write a picture",
+    "predict": "find the hands in depth pictures",
+    "synth": "render a labelled set of depth frames",
+    "train": "train a network on renders",
+    "export": "turn training runs into weights for --model",
+}
+_TRAIN_EXTRA = {"msgspec", "onnx", "onnxscript", "safetensors", "tensorboard", "timm", "torch"}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        listing = "\n".join(f"  {name:9}{purpose}" for name, purpose in _COMMANDS.items())
+        print(f"usage: topohand COMMAND [--help]\n\n{listing}")
+    elif command == "--version":
+        print(version("topohand"))
+    elif command in _COMMANDS:
+        _run(command, rest)
+    else:
+        _fail(f"there is no command {command!r}; choose from {', '.join(_COMMANDS)}")
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    try:
+        import_module(f"topohand.cli.{command}").main(arguments)
+    except InputError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        _fail(f"this needs {error.name}; install the extra with: pip install 'topohand[train]'")
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"topohand: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,33 @@
+"""`topohand demo`"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from topohand.camera import Camera
+from topohand.depth import DepthPicture
+from topohand.draw import overlay
+from topohand.hand_tracker import HandTracker
+from topohand.io.pictures import read_depth, write_picture
+
+SAMPLE = Path(__file__).parent.parent / "assets" / "sample"
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Find the hands in a bundled, rendered depth frame, and draw them."""
+
+    out: Path = Path("topohand-demo.png")
+
+
+def main(arguments: list[str]) -> None:
+    options = tyro.cli(Demo, prog="topohand demo", args=arguments)
+    camera, depth = Camera.load(SAMPLE / "camera.json"), read_depth(SAMPLE / "depth/000000.png")
+    hands = HandTracker(camera).detect(depth=depth)
+    write_picture(options.out, overlay(DepthPicture.checked(depth, camera), hands))
+    for hand in hands:
+        x, y, z = hand.joints[0]
+        print(f"{hand.side} hand, score {hand.score:.2f}, wrist at ({x:.3f}, {y:.3f}, {z:.3f}) m")
+    print(f"Wrote {options.out}", file=sys.stderr)

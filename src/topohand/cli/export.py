@@ -1,0 +1,44 @@
+"""`topohand export RUN...`"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from topohand.errors import InputError
+from topohand.train.checkpoints import Checkpoint
+from topohand.train.export import export, record_scores
+from topohand.train.scoring import TEST_SETS, score
+
+
+@dataclass(frozen=True)
+class Export:
+    """Turn training runs into weights for --model, and score them on rendered frames."""
+
+    runs: tyro.conf.Positional[list[Path]]
+    """A run's folder; or two, of a detector and an estimator."""
+    out: Path | None = None
+    """A folder, or an .onnx file for one run. By default the first run's folder."""
+    frames: int = 200
+    """Frames in each test set; 0 skips scoring."""
+
+
+def main(arguments: list[str]) -> None:
+    options = tyro.cli(Export, prog="topohand export", args=arguments)
+    checkpoints = [Checkpoint.load(run) for run in options.runs]
+    if not checkpoints:
+        raise InputError("nothing to export; give the folder of a training run")
+    out = options.out or options.runs[0]
+    paths = [out if out.suffix == ".onnx" else out / f"{x.recipe.role}.onnx" for x in checkpoints]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{paths[-1]}: two runs would be written here; export them one by one")
+    for checkpoint, path in zip(checkpoints, paths, strict=True):
+        export(checkpoint, path)
+
+    scores = {}
+    if options.frames > 0:
+        scores = {name: score(out, name, options.frames) for name in TEST_SETS}
+        for path in paths:
+            record_scores(path, scores)
+    print(json.dumps({"weights": [str(path) for path in paths], "scores": scores}))

@@ -1,0 +1,62 @@
+"""`topohand synth`"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+import tyro
+from tqdm import tqdm
+
+from topohand import draw
+from topohand.depth import DepthPicture
+from topohand.errors import InputError
+from topohand.io.labelled_sets import hand_label, write_labels
+from topohand.io.pictures import write_picture
+from topohand.nn.devices import uses_cuda
+from topohand.synth.recordings import CAMERA, FIELD, Recording, record
+from topohand.synth.stage import SceneMix
+
+_SHEET_COLUMNS, _SHEET_TILES = 5, 30
+
+
+@dataclass(frozen=True)
+class Synth:
+    """Render depth frames with their true hands, and a contact sheet of the first few."""
+
+    out: Path = Path("synth")
+    """A new or empty folder."""
+    count: int = 30
+    seed: int = 0
+    scenes: SceneMix = SceneMix(field=FIELD)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+def main(arguments: list[str]) -> None:
+    options = tyro.cli(Synth, prog="topohand synth", args=arguments)
+    out = options.out
+    if options.count < 1:
+        raise InputError(f"--count must be at least 1, not {options.count}")
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out}: is not empty; choose another --out")
+    device = "cuda" if uses_cuda(options.device) else "cpu"
+    recordings = record(options.scenes, options.count, options.seed, device)
+    labels, tiles = {}, []
+    for index, recording in enumerate(tqdm(recordings, total=options.count, disable=None)):
+        name = f"{index:06d}"
+        write_picture(out / "depth" / f"{name}.png", recording.depth)
+        labels[name] = [hand_label(hand.joints, hand.is_left, CAMERA) for hand in recording.hands]
+        if index < _SHEET_TILES:
+            tiles.append(_tile(recording))
+    write_labels(out, labels, CAMERA)
+    write_picture(out / "contact-sheet.png", draw.contact_sheet(tiles, _SHEET_COLUMNS))
+    print(f"Wrote {options.count} frames and contact-sheet.png to {out}", file=sys.stderr)
+
+
+def _tile(recording: Recording) -> np.ndarray:
+    canvas = draw.shaded(DepthPicture.checked(recording.depth, CAMERA))
+    for hand in recording.hands:
+        draw.draw_skeleton(canvas, CAMERA.project(hand.joints))
+    return cv2.resize(canvas, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,44 @@
+"""`topohand train PRESET`"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import tyro
+
+from topohand.nn.devices import has_fast_bfloat16, uses_cuda
+from topohand.train.loop import train
+from topohand.train.presets import PRESETS
+from topohand.train.recipes import Recipe
+from topohand.train.team import join_team
+
+
+@dataclass(frozen=True)
+class Train:
+    recipe: Annotated[Recipe, tyro.conf.arg(name="")]
+    out: Path
+    """The run's folder. If it holds an unfinished run, that run resumes."""
+    start_from: Path | None = None
+    """Another run, whose weights this one starts from."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "mixed", "full"] = "auto"
+    """"auto" is mixed (bfloat16) wherever the hardware supports it."""
+    checkpoint_seconds: float = 60.0
+
+
+def main(arguments: list[str]) -> None:
+    choices = {
+        name: (purpose, Train(recipe, Path("runs", name)))
+        for name, (purpose, recipe) in PRESETS.items()
+    }
+    options = tyro.extras.overridable_config_cli(choices, prog="topohand train", args=arguments)
+    with join_team(uses_cuda(options.device)) as team:
+        mixed = options.precision == "mixed" or (
+            options.precision == "auto" and has_fast_bfloat16(team.device)
+        )
+        train(
+            options.recipe, options.out, team, mixed, options.start_from, options.checkpoint_seconds
+        )
+        if team.leads:
+            print(f"Finished. Next: topohand export {options.out}", file=sys.stderr)

@@ -1,0 +1,58 @@
+"""A depth picture in its sensor's own unit, converted to metres only where it is sampled."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Shaped
+
+from topohand.arrays import Array, namespace
+from topohand.camera import Camera
+from topohand.errors import InputError
+
+_FARTHEST = 1000.0
+"""Metres. Some drivers mark "no reading" with the largest value that they can store."""
+
+
+def default_scale(dtype: np.dtype) -> float:
+    """Metres per unit: integers are millimetres and floats are metres."""
+    return 1.0 if dtype.kind == "f" else 0.001
+
+
+@dataclass(frozen=True)
+class DepthPicture:
+    values: Shaped[Array, "height width"]
+    scale: float
+    """Metres per unit."""
+    camera: Camera
+
+    @classmethod
+    def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> Self:
+        """Wrap a user's array, or say what is wrong with it."""
+        values = np.asarray(depth)
+        if values.ndim == 3 and values.shape[2] == 1:
+            values = values[..., 0]
+        if values.dtype.kind not in "iuf":
+            raise InputError(f"depth must be an array of numbers, not {type(depth).__name__}")
+        if values.dtype.itemsize == 1:
+            raise InputError(
+                "8-bit or colourised depth has lost its distances; give the raw 16-bit or float depth"
+            )
+        if values.ndim != 2 or not values.size:
+            raise InputError(f"depth must have the shape (height, width), not {values.shape}")
+        camera.check_picture(*values.shape)
+        return cls(np.ascontiguousarray(values), scale or default_scale(values.dtype), camera)
+
+    def sample(self, u: Array, v: Array) -> Array:
+        """Metres at the pixels nearest to (u, v); 0 outside the picture or without a reading."""
+        xp, (height, width) = namespace(u), self.values.shape
+        column, row = u.round(), v.round()
+        inside_column, inside_row = column.clip(0, width - 1), row.clip(0, height - 1)
+        index = xp.asarray(inside_row, dtype=xp.int64) * width + xp.asarray(
+            inside_column, dtype=xp.int64
+        )
+        metres = xp.asarray(self.values.reshape(-1)[index], dtype=xp.float32) * self.scale
+        valid = (
+            (inside_column == column) & (inside_row == row) & (metres > 0) & (metres < _FARTHEST)
+        )
+        return xp.where(valid, metres, 0.0)

@@ -1,0 +1,69 @@
+"""Pictures for people: shaded depth with skeletons over it."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from topohand.depth import DepthPicture
+from topohand.hand import Hand
+from topohand.skeleton import HAND, WRIST
+
+Picture = UInt8[np.ndarray, "height width 3"]
+"""RGB."""
+
+_FINGER_COLOURS = ((255, 92, 82), (255, 184, 48), (74, 214, 109), (56, 176, 255), (197, 120, 255))
+_NEAR_TINT, _FAR_TINT = np.float32([250, 244, 232]), np.float32([52, 66, 98])
+_SUBPIXEL_BITS = 4
+
+
+def shaded(picture: DepthPicture) -> Picture:
+    """The surface lit from the camera, paler when near; black where there is no reading."""
+    height, width = picture.values.shape
+    depth = picture.sample(np.arange(width, dtype=float), np.arange(height, dtype=float)[:, None])
+    valid = depth > 0
+    if not valid.any():
+        return np.zeros((height, width, 3), np.uint8)
+    log_depth = np.log(np.where(valid, depth, depth.max()))
+    near, far = np.percentile(log_depth[valid], [0.5, 99])
+    remoteness = ((log_depth - near) / max(far - near, 0.3)).clip(0, 1).astype(np.float32)
+    dx, dy = (
+        cv2.Sobel(log_depth, -1, *axis, scale=picture.camera.fx / 8) for axis in ((1, 0), (0, 1))
+    )
+    light = (0.35 + 0.65 / np.sqrt(1 + 0.5 * (dx**2 + dy**2))) * valid
+    tint = _NEAR_TINT + remoteness[..., None] * (_FAR_TINT - _NEAR_TINT)
+    return (tint * light[..., None]).astype(np.uint8)
+
+
+def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: str = "") -> None:
+    thickness = max(1, round(np.ptp(pixels, axis=0).max() / 70))
+    # Joints far outside the picture would overflow OpenCV's integers.
+    points = (pixels.clip(-1e5, 1e5) * 2**_SUBPIXEL_BITS).round().astype(int).tolist()
+    for start, end in HAND.bones:
+        colour = _FINGER_COLOURS[(end - 1) // 4]
+        cv2.line(canvas, points[start], points[end], colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+    radius = round((0.6 * thickness + 0.6) * 2**_SUBPIXEL_BITS)
+    for point in points:
+        cv2.circle(canvas, point, radius, (20, 24, 36), -1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    if caption:
+        (width, height), _ = cv2.getTextSize(caption, cv2.FONT_HERSHEY_SIMPLEX, 0.45, 1)
+        room = [canvas.shape[1] - width - 4, canvas.shape[0] - 4]
+        x, y = (pixels[WRIST] + [8, 22]).clip([4, height + 4], room).astype(int).tolist()
+        cv2.rectangle(canvas, (x - 4, y - height - 3), (x + width + 4, y + 4), (20, 24, 36), -1)
+        cv2.putText(
+            canvas, caption, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255,) * 3, 1, cv2.LINE_AA
+        )
+
+
+def overlay(picture: DepthPicture, hands: Sequence[Hand]) -> Picture:
+    canvas = shaded(picture)
+    for hand in hands:
+        draw_skeleton(canvas, hand.pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
+    return canvas
+
+
+def contact_sheet(tiles: Sequence[Picture], columns: int) -> Picture:
+    blanks = [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
+    cells = [*tiles, *blanks]
+    return np.vstack([np.hstack(cells[i : i + columns]) for i in range(0, len(cells), columns)])

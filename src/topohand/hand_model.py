@@ -1,0 +1,178 @@
+"""The hand layer: pose and shape to a mesh and 21 joints, differentiable under torch.
+
+The model has MANO's interface. Its 16 parts are the palm, then three bones each of the index,
+middle, little and ring fingers and the thumb; a 17th, the forearm, pivots at the wrist. At rest
+a right hand points along -x with its back towards +y and its thumb towards +z. A left hand is its
+mirror image in x.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from importlib.resources import files
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from topohand.arrays import Array, constant, namespace
+from topohand.geometry import rotation_from_vector, unit
+
+PARTS = 16
+FINGER_PARTS = [[13, 14, 15], [1, 2, 3], [4, 5, 6], [10, 11, 12], [7, 8, 9]]
+"""Thumb to little finger, base to tip."""
+
+# Indices below count the 16 pivots, then the five fingertips from thumb to little finger.
+_JOINT_ORDER = [0, *(i for tip, parts in enumerate(FINGER_PARTS) for i in (*parts, PARTS + tip))]
+_BONE_ENDS = [4, 2, 3, 17, 5, 6, 18, 8, 9, 20, 11, 12, 19, 14, 15, 16]
+
+# The rig's knuckles pivot near the finger webs; anatomical ones lie 13% nearer the wrist.
+_REACH_FROM_WRIST = [[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in range(21)]
+
+
+@dataclass(frozen=True)
+class HandParameters:
+    """One hand or a batch of them. A field left as None keeps its neutral value."""
+
+    pose: Float[Array, "*batch 48"]
+    """Each part's rotation from its parent as an axis-angle vector; the palm's comes first."""
+    shape: Float[Array, "*batch 10"] | None = None
+    translation: Float[Array, "*batch 3"] | None = None
+    """Metres, added last."""
+    scale: Float[Array, "*batch"] | None = None
+    bone_lengths: Float[Array, "*batch 16"] | None = None
+    """Stretches each part along its bone."""
+    bone_girths: Float[Array, "*batch 16"] | None = None
+    """Stretches each part across its bone."""
+    forearm: Float[Array, "*batch 3"] | None = None
+    """The forearm's rotation from the palm, axis-angle."""
+    is_left: Bool[Array, "*batch"] | None = None
+
+
+@dataclass(frozen=True)
+class PosedHand:
+    vertices: Float[Array, "*batch vertices 3"]
+    joints: Float[Array, "*batch 21 3"]
+
+
+@dataclass(frozen=True)
+class HandModel:
+    """A right hand at rest, in metres."""
+
+    template: Float[Array, "vertices 3"]
+    faces: Int[Array, "faces 3"]
+    """Counter-clockwise from outside on a right hand; reverse them for a left one."""
+    skin_weights: Float[Array, "vertices 17"]
+    shape_offsets: Float[Array, "10 vertices 3"]
+    pivots: Float[Array, "16 3"]
+    pivot_shape_offsets: Float[Array, "10 16 3"]
+    pivot_axes: Float[Array, "16 3 3"]
+    """Columns: the axes of flexion, of abduction and of the bone."""
+    tip_vertices: Int[Array, "5"]
+    on_hand: Bool[Array, "vertices"]
+    """False on the forearm."""
+
+    @classmethod
+    def open_hand(cls) -> Self:
+        """The bundled model, cut from MakeHuman's body."""
+        with (files("topohand") / "assets/open_hand.npz").open("rb") as file, np.load(file) as data:
+            return cls(
+                template=data["v_template"] / 1000,
+                faces=data["faces"].astype(np.int64),
+                skin_weights=data["weights"],
+                shape_offsets=np.moveaxis(data["shapedirs"], -1, 0).copy() / 1000,
+                pivots=data["joints"] / 1000,
+                pivot_shape_offsets=np.moveaxis(data["joint_shapedirs"], -1, 0).copy() / 1000,
+                pivot_axes=data["rest_frames"],
+                tip_vertices=data["tip_ids"].astype(np.int64),
+                on_hand=data["hand_mask"],
+            )
+
+    def convert(self, function: Callable[[Array], Array]) -> Self:
+        """The same model with every array passed through `function`, e.g. `torch.as_tensor`."""
+        return type(self)(*(function(getattr(self, field.name)) for field in fields(self)))
+
+    def joints_only(self) -> Self:
+        """A model with the same joints and no skin but the fingertips, for speed."""
+        tips = self.tip_vertices
+        return replace(
+            self,
+            template=self.template[tips],
+            faces=self.faces[:0],
+            skin_weights=self.skin_weights[tips],
+            shape_offsets=self.shape_offsets[:, tips],
+            tip_vertices=namespace(tips).arange(5, device=tips.device),
+            on_hand=self.on_hand[tips],
+        )
+
+    def __call__(self, hand: HandParameters) -> PosedHand:
+        xp = namespace(hand.pose)
+        batch = hand.pose.shape[:-1]
+        forearm = xp.zeros_like(hand.pose[..., :3]) if hand.forearm is None else hand.forearm
+        turns = xp.concat([hand.pose, forearm], axis=-1).reshape(*batch, PARTS + 1, 3)
+        mirror = constant([1, 1, 1], like=turns)
+        if hand.is_left is not None:
+            flipped = hand.is_left[..., None, None]
+            mirror = xp.where(flipped, constant([-1, 1, 1], like=turns), mirror)
+            turns = xp.where(flipped, -mirror * turns, turns)
+
+        shape = xp.zeros_like(hand.pose[..., :10]) if hand.shape is None else hand.shape
+        rest = _shaped(self.template, self.shape_offsets, shape)
+        rest_pivots = _shaped(self.pivots, self.pivot_shape_offsets, shape)
+        stretches = _stretches(hand, rest_pivots, rest[..., self.tip_vertices, :])
+        linear, pivots = _chain(rotation_from_vector(turns), stretches, rest_pivots)
+        vertices = self._skin(rest, linear, rest_pivots, pivots)
+
+        wrist = pivots[..., :1, :]
+        rig = xp.concat([pivots, vertices[..., self.tip_vertices, :]], axis=-2)
+        joints = wrist + (rig[..., _JOINT_ORDER, :] - wrist) * constant(_REACH_FROM_WRIST, wrist)
+
+        factor = mirror if hand.scale is None else mirror * hand.scale[..., None, None]
+        shift = 0 if hand.translation is None else hand.translation[..., None, :]
+        return PosedHand(vertices * factor + shift, joints * factor + shift)
+
+    def _skin(self, rest: Array, linear: Array, rest_pivots: Array, pivots: Array) -> Array:
+        """Linear blend skinning, with vertices along the last axis where both libraries are fast."""
+        xp = namespace(rest)
+        batch, with_forearm = rest.shape[:-2], [*range(PARTS), 0]
+        shifts = (
+            pivots[..., with_forearm, :, None] - linear @ rest_pivots[..., with_forearm, :, None]
+        )
+        affine = xp.concat([linear, shifts], axis=-1).reshape(*batch, PARTS + 1, 12)
+        blended = (affine.mT @ self.skin_weights.mT).reshape(*batch, 3, 4, len(self.template))
+        moved = (blended[..., axis, :] * rest[..., None, :, axis] for axis in range(3))
+        return sum(moved, blended[..., 3, :]).mT
+
+
+def _shaped(points: Array, offsets: Array, shape: Array) -> Array:
+    moved = shape @ offsets.reshape(len(offsets), -1)
+    return points + moved.reshape(*shape.shape[:-1], *points.shape)
+
+
+def _stretches(hand: HandParameters, pivots: Array, tips: Array) -> Array:
+    """For each part, the matrix that scales it along and across its bone."""
+    ends = namespace(pivots).concat([pivots, tips], axis=-2)[..., _BONE_ENDS, :]
+    bones = unit(ends - pivots)
+    along = bones[..., :, None] * bones[..., None, :]
+    across = constant(np.eye(3), like=along) - along
+    if hand.bone_lengths is not None:
+        along = along * hand.bone_lengths[..., None, None]
+    if hand.bone_girths is not None:
+        across = across * hand.bone_girths[..., None, None]
+    return along + across
+
+
+def _chain(rotations: Array, stretches: Array, rest_pivots: Array) -> tuple[Array, Array]:
+    """Forward kinematics, five fingers at a time: 17 linear maps and the 16 posed pivots."""
+    xp = namespace(rotations)
+    palm_rotation, wrist = rotations[..., :1, :, :], rest_pivots[..., :1, :]
+    rotation, rest_parent = palm_rotation, wrist
+    linears, pivots = [palm_rotation @ stretches[..., :1, :, :]], [wrist]
+    for level in (slice(first, PARTS, 3) for first in (1, 2, 3)):
+        bones = rest_pivots[..., level, :] - rest_parent
+        pivots.append(pivots[-1] + (linears[-1] @ bones[..., None])[..., 0])
+        rotation, rest_parent = rotation @ rotations[..., level, :, :], rest_pivots[..., level, :]
+        linears.append(rotation @ stretches[..., level, :, :])
+    forearm = palm_rotation @ rotations[..., PARTS:, :, :]
+    by_finger = [0, *(1 + 5 * level + finger for finger in range(5) for level in range(3))]
+    linear = xp.concat([*linears, forearm], axis=-3)[..., [*by_finger, PARTS], :, :]
+    return linear, xp.concat(pivots, axis=-2)[..., by_finger, :]

@@ -1,0 +1,1 @@
+"""Pictures and folders in, results out."""

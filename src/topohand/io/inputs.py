@@ -1,0 +1,61 @@
+"""Works out which depth pictures, and which camera file, a path stands for."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Self
+
+from topohand.errors import InputError
+from topohand.io.pictures import FORMATS
+
+
+@dataclass(frozen=True)
+class Input:
+    depth_pictures: list[Path]
+    """In natural order."""
+    camera_file: Path | None
+    """The `camera.json` of a folder, if it has one."""
+    protected: frozenset[Path]
+    """Resolved files and folders that outputs must stay out of."""
+
+    @classmethod
+    def find(cls, path: Path, depth: Path | None = None) -> Self:
+        """`path` is a picture, a folder of them, or a folder with `depth/` and `camera.json`.
+
+        If `depth` is given, the depth pictures are there and `path` holds their colour.
+        """
+        for given in (path, depth or path):
+            if not given.exists():
+                raise InputError(f"{given}: no such file or folder; check the path")
+        source = depth or path
+        if (source / "depth").is_dir():
+            source = source / "depth"
+        elif (source / "color").is_dir():
+            raise InputError(f"{source}: has color/ but no depth/, and topohand needs depth")
+        pictures = _pictures_in(source) if source.is_dir() else [source]
+        camera_file = path / "camera.json"
+        protected = (path, source, path / "color", camera_file, *pictures)
+        return cls(
+            pictures,
+            camera_file if camera_file.is_file() else None,
+            frozenset(place.resolve() for place in protected),
+        )
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    pictures = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in FORMATS and not path.name.startswith(".") and not path.is_dir()
+    ]
+    if not pictures:
+        raise InputError(f"{folder}: holds no pictures; give a folder of PNG or TIFF depth")
+    return sorted(pictures, key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[list[str | Decimal], str]:
+    """Puts 2 before 10, and the timestamp 1.25 before 1.5."""
+    parts: list = re.split(r"([0-9]+(?:\.[0-9]+)?)", path.stem.casefold())
+    parts[1::2] = map(Decimal, parts[1::2])
+    return parts, path.name

@@ -1,0 +1,74 @@
+"""Convolutional backbones. Each returns feature maps from fine to coarse."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    padding = (kernel - stride + 1) // 2
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+def with_slopes(depth: Float[Tensor, "n 1 h w"], gain: float) -> Float[Tensor, "n 3 h w"]:
+    """Depth beside its two slopes, squashed so that a finger on a table rivals a silhouette.
+
+    `gain` turns the difference between neighbouring pixels into a slope.
+    """
+    dx = functional.pad(depth[..., 2:] - depth[..., :-2], (1, 1))
+    dy = functional.pad(depth[..., 2:, :] - depth[..., :-2, :], (0, 0, 1, 1))
+    channels = torch.cat([depth, (dx * (gain / 4)).tanh(), (dy * (gain / 4)).tanh()], dim=1)
+    return channels.contiguous(memory_format=torch.channels_last)
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = conv_norm(width, width), conv_norm(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features + self.second(self.first(features).relu_())).relu_()
+
+
+class SmallResNet(nn.Module):
+    """A strided stem, then one stage for each further width: halve the map, then one residual."""
+
+    def __init__(self, channels: int, widths: Sequence[int], stem_stride: int) -> None:
+        super().__init__()
+        self.stem = conv_norm(channels, widths[0], 2 * stem_stride - 1, stem_stride)
+        self.stages = nn.ModuleList(
+            nn.Sequential(conv_norm(inputs, outputs, stride=2), nn.ReLU(True), _Residual(outputs))
+            for inputs, outputs in pairwise(widths)
+        )
+        self.widths = list(widths[1:])
+        self.stride = stem_stride * 2 ** len(self.stages)
+
+    def forward(self, picture: Tensor) -> list[Tensor]:
+        maps = [self.stem(picture).relu_()]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+class TimmBackbone(nn.Module):
+    """The last two stages of any timm model."""
+
+    def __init__(self, channels: int, name: str, pretrained: bool) -> None:
+        super().__init__()
+        # Importing timm takes seconds, and the compact networks do without it.
+        import timm
+
+        self.model = timm.create_model(
+            name, pretrained, in_chans=channels, features_only=True, out_indices=(-2, -1)
+        )
+        stages = self.model.feature_info
+        self.widths: list[int] = stages.channels()
+        self.stride: int = stages.reduction()[-1]
+
+    def forward(self, picture: Tensor) -> list[Tensor]:
+        return self.model(picture)

@@ -1,0 +1,96 @@
+"""Graph convolutions over joints. Equation numbers are HandGCNFormer's.
+
+Features are (..., joints, width), the transpose of the paper's layout. Each layer is the linear
+part alone; the activation is the caller's.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+Adjacency = Float[Tensor, "joints joints"]
+Features = Float[Tensor, "*batch joints width"]
+
+
+def normalised(adjacency: Adjacency) -> Adjacency:
+    """D^-1/2 A D^-1/2. A node without neighbours keeps its row of zeros."""
+    scale = adjacency.sum(1).clamp(min=1).rsqrt()
+    return scale[:, None] * adjacency * scale
+
+
+def _with_self_loops(adjacency: Adjacency) -> Adjacency:
+    return adjacency + torch.eye(len(adjacency))
+
+
+class VanillaGConv(nn.Module):
+    """Eq. 3: a joint and its neighbours, averaged by degree, through one matrix."""
+
+    mixing: Tensor
+
+    def __init__(self, width: int, adjacency: Adjacency) -> None:
+        super().__init__()
+        self.register_buffer("mixing", normalised(_with_self_loops(adjacency)), persistent=False)
+        self.linear = nn.Linear(width, width)
+
+    def forward(self, features: Features) -> Features:
+        return self.linear(self.mixing @ features)
+
+
+class NoffGConv(nn.Module):
+    """Eq. 4: one matrix for the joint itself, another for the offset its neighbourhood suggests."""
+
+    def __init__(self, width: int, adjacency: Adjacency) -> None:
+        super().__init__()
+        self.node = nn.Linear(width, width, bias=False)
+        self.offset = VanillaGConv(width, adjacency)
+
+    def forward(self, features: Features) -> Features:
+        return self.node(features) + self.offset(features)
+
+
+class SemGConv(nn.Module):
+    """Eq. 5: each joint learns how to share its attention among itself and its neighbours."""
+
+    barrier: Tensor
+
+    def __init__(self, width: int, adjacency: Adjacency) -> None:
+        super().__init__()
+        self.register_buffer("barrier", _with_self_loops(adjacency).log(), persistent=False)
+        self.affinity = nn.Parameter(torch.zeros_like(adjacency))
+        self.linear = nn.Linear(width, width)
+
+    def forward(self, features: Features) -> Features:
+        return self.linear((self.affinity + self.barrier).softmax(1) @ features)
+
+
+class ChebGConv(nn.Module):
+    """Defferrard et al., 2016: a matrix for each Chebyshev polynomial of the scaled Laplacian."""
+
+    polynomials: Tensor
+
+    def __init__(self, width: int, adjacency: Adjacency, order: int) -> None:
+        super().__init__()
+        identity = torch.eye(len(adjacency))
+        laplacian = identity - normalised(adjacency)
+        terms = [identity, 2 * laplacian / torch.linalg.eigvalsh(laplacian)[-1] - identity]
+        while len(terms) <= order:
+            terms.append(2 * terms[1] @ terms[-1] - terms[-2])
+        self.register_buffer("polynomials", torch.stack(terms), persistent=False)
+        self.linear = nn.Linear(len(terms) * width, width)
+
+    def forward(self, features: Features) -> Features:
+        return self.linear(torch.cat([term @ features for term in self.polynomials], dim=-1))
+
+
+GraphConvolution = Literal["noff", "vanilla", "chebyshev-1", "chebyshev-2", "semantic"]
+GRAPH_CONVOLUTIONS: dict[GraphConvolution, Callable[[int, Tensor], nn.Module]] = {
+    "noff": NoffGConv,
+    "vanilla": VanillaGConv,
+    "chebyshev-1": partial(ChebGConv, order=1),
+    "chebyshev-2": partial(ChebGConv, order=2),
+    "semantic": SemGConv,
+}

@@ -1,0 +1,55 @@
+"""Layers that turn features into joints."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn import functional
+
+from topohand.nn.graph import Adjacency, SemGConv
+
+
+class TopologyAwareHead(nn.Module):
+    """Section 3.5: three residual semantic graph convolutions, then a projection."""
+
+    def __init__(self, width: int, adjacency: Adjacency, outputs: int) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(SemGConv(width, adjacency) for _ in range(3))
+        self.projection = nn.Linear(width, outputs)
+
+    def forward(self, features: Float[Tensor, "*batch joints width"]) -> Tensor:
+        for convolution in self.convolutions:
+            features = features + convolution(features).relu()
+        return self.projection(features)
+
+
+class Vote(nn.Module):
+    """A first pose by weighted vote of the picture's tokens, and a query for each joint from it.
+
+    Not in the paper. The decoder then starts from what lies at each joint and only has to refine
+    it, which a small network learns far sooner than attending from nothing.
+    """
+
+    cells: Tensor
+
+    def __init__(self, width: int, fine_width: int, joints: int, cells: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("cells", functional.pad(cells, (0, 1)), persistent=False)
+        self.weight = nn.Linear(width, joints)
+        self.offset = nn.Linear(width, joints * 3)
+        self.query = nn.Linear(width + fine_width + 3, width)
+
+    def forward(self, tokens: Tensor, fine: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The pose (n, joints, 3), the vote's logits (n, joints, tokens), and the queries."""
+        logits = self.weight(tokens).mT.float()
+        weights = logits.softmax(-1)
+        pooled = weights @ tokens
+        # Offsets are linear in the tokens, so pooling first gives the mean vote at less cost.
+        matrices = self.offset.weight.unflatten(0, (-1, 3))
+        with torch.autocast(tokens.device.type, enabled=False):
+            offsets = (pooled.float()[:, :, None] * matrices).sum(-1) + self.offset.bias.view(-1, 3)
+            pose = weights @ self.cells + 0.3 * offsets
+        place = pose.detach()
+        detail = functional.grid_sample(fine, place[:, None, :, :2], align_corners=False)[
+            :, :, 0
+        ].mT
+        return pose, logits, self.query(torch.cat([pooled, detail, 3 * place], dim=-1))

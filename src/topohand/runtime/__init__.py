@@ -1,0 +1,1 @@
+"""Detector, estimator and tracking over a backend. Needs no torch."""

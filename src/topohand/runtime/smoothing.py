@@ -1,0 +1,49 @@
+"""Steadies a tracked hand without making it lag."""
+
+import numpy as np
+from jaxtyping import Float
+
+from topohand.geometry import length
+
+_RESTING_GAIN = 0.2
+"""The share of a small change that is believed, at 30 frames a second."""
+_LONGEST_COAST = 0.2
+"""Seconds for which a hand is assumed to keep its velocity."""
+
+
+class JointFilter:
+    """An alpha-beta filter whose gain rises with the surprise.
+
+    A change well inside a joint's uncertainty is mostly noise and is averaged away; a larger one
+    is motion and is followed at once. The hand's common motion also has a velocity, so steady
+    movement leaves no lag.
+    """
+
+    def __init__(self, joints: Float[np.ndarray, "21 3"]) -> None:
+        self._joints, self._velocity = joints, np.zeros(3)
+
+    def predict(self, seconds: float) -> Float[np.ndarray, "21 3"]:
+        return self._joints + self._velocity * min(seconds, _LONGEST_COAST)
+
+    def update(
+        self,
+        joints: Float[np.ndarray, "21 3"],
+        uncertainty: Float[np.ndarray, "21"],
+        seconds: float,
+    ) -> Float[np.ndarray, "21 3"]:
+        expected = self.predict(seconds)
+        common = (joints - expected).mean(0)
+        own = joints - expected - common
+        resting = 1 - (1 - _RESTING_GAIN) ** (30 * seconds)
+        common_gain = _gain(length(common) / (0.8 * uncertainty.mean()), resting)
+        own_gain = _gain(length(own) / (1.5 * uncertainty), resting)
+        self._joints = expected + common_gain * common + own_gain[:, None] * own
+        # Benedict and Bordner's ratio between the two gains, held back so that one jump of the
+        # estimate is not taken for speed.
+        velocity_gain = min(common_gain**2 / (2 - common_gain), 0.7)
+        self._velocity = self._velocity + velocity_gain * common / max(seconds, 1 / 240)
+        return self._joints
+
+
+def _gain(surprise: np.ndarray | float, resting: float) -> np.ndarray:
+    return np.asarray(1 - (1 - resting) * np.exp(-np.square(surprise)))

@@ -1,0 +1,122 @@
+"""Follows hands through a clip, running the detector only when one may be missing."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import count
+
+from topohand.depth import DepthPicture
+from topohand.errors import InputError
+from topohand.geometry import length
+from topohand.runtime.estimator import Aim, Sighting
+from topohand.runtime.finder import Finder, same_hand
+from topohand.runtime.smoothing import JointFilter
+from topohand.skeleton import hand_centre
+
+_DEFAULT_INTERVAL = 1 / 30
+_SEARCH_INTERVAL = 0.15
+"""Seconds between searches for further hands while some are being followed."""
+_MEMORY_SECONDS, _MEMORY_FRAMES = 1.0, 10
+"""A lost hand keeps its id until both have passed."""
+_REACH, _SPEED = 0.12, 1.0
+"""It may come back this many metres from where it was expected, plus this many each second."""
+_MOST_SIDE_EVIDENCE = 30.0
+"""Log odds. The cap lets a track that began on the wrong side turn round."""
+_SURE_OF_SIDE = 4.0
+
+
+@dataclass
+class _Track:
+    filter: JointFilter
+    is_left: bool
+    side_evidence: float
+    seen_at: float
+    missed_frames: int = 0
+
+    def expected(self, time: float) -> Aim:
+        return Aim.at(self.filter.predict(time - self.seen_at), self.is_left)
+
+    def update(self, sighting: Sighting, time: float) -> Sighting:
+        agreement = 1 if sighting.is_left == self.is_left else -1
+        evidence = self.side_evidence + agreement * sighting.side_evidence
+        self.is_left ^= evidence < 0
+        self.side_evidence = min(abs(evidence), _MOST_SIDE_EVIDENCE)
+        joints = self.filter.update(sighting.joints, sighting.uncertainty, time - self.seen_at)
+        self.seen_at, self.missed_frames = time, 0
+        return replace(sighting, joints=joints, is_left=self.is_left)
+
+
+class Tracks:
+    def __init__(self, finder: Finder) -> None:
+        self._finder = finder
+        self._tracks: dict[int, _Track] = {}
+        self._new_ids = count()
+        self._time: float | None = None
+        self._searched_at = -math.inf
+
+    def update(self, picture: DepthPicture, most: int, time: float | None) -> dict[int, Sighting]:
+        """The hands in this frame by id. A hand that is not seen is not reported."""
+        time = self._advance(time)
+        followed = [id for id, track in self._tracks.items() if not track.missed_frames]
+        seen: dict[int, Sighting] = {}
+        for id in followed:
+            if sighting := self._finder.follow(picture, self._tracks[id].expected(time)):
+                seen[id] = sighting
+        self._drop_twins(seen, time)
+
+        due = time - self._searched_at >= _SEARCH_INTERVAL
+        lost = any(id not in seen for id in self._tracks)
+        if len(seen) < most and (due or lost or not seen):
+            self._searched_at = time
+            for sighting in self._finder.find(picture, most - len(seen), list(seen.values())):
+                seen[self._identify(sighting, time, seen)] = sighting
+
+        for id, track in list(self._tracks.items()):
+            if id not in seen:
+                track.missed_frames += 1
+        return {id: self._tracks[id].update(seen[id], time) for id in sorted(seen)}
+
+    def _advance(self, time: float | None) -> float:
+        """Move the clock on, and forget the hands that have been lost for too long."""
+        if time is None:
+            time = 0.0 if self._time is None else self._time + _DEFAULT_INTERVAL
+        if not math.isfinite(time):
+            raise InputError(f"time must be a number of seconds, not {time}")
+        if self._time is not None and time < self._time:
+            raise InputError(
+                f"time went back from {self._time} to {time}; call reset() between clips"
+            )
+        self._time = time
+        self._tracks = {
+            id: track
+            for id, track in self._tracks.items()
+            if track.missed_frames <= _MEMORY_FRAMES or time - track.seen_at <= _MEMORY_SECONDS
+        }
+        return time
+
+    def _drop_twins(self, seen: dict[int, Sighting], time: float) -> None:
+        """Where two tracks have settled on one hand, keep the one that expected it there."""
+        kept: list[Sighting] = []
+        for id in sorted(seen, key=lambda id: self._surprise(id, seen[id], time)):
+            if any(same_hand(seen[id], other) for other in kept):
+                del seen[id]
+            else:
+                kept.append(seen[id])
+
+    def _identify(self, sighting: Sighting, time: float, taken: dict[int, Sighting]) -> int:
+        """The id of the lost hand that `sighting` most likely is, or that of a new track."""
+        candidates = [
+            id
+            for id, track in self._tracks.items()
+            if id not in taken
+            and (track.is_left == sighting.is_left or sighting.side_evidence < _SURE_OF_SIDE)
+            and self._surprise(id, sighting, time) < _REACH + _SPEED * (time - track.seen_at)
+        ]
+        if candidates:
+            return min(candidates, key=lambda id: self._surprise(id, sighting, time))
+        id = next(self._new_ids)
+        self._tracks[id] = _Track(JointFilter(sighting.joints), sighting.is_left, 0.0, time)
+        return id
+
+    def _surprise(self, id: int, sighting: Sighting, time: float) -> float:
+        """Metres between a sighting and where a track expected its hand."""
+        return float(length(hand_centre(sighting.joints) - self._tracks[id].expected(time).centre))

@@ -1,0 +1,1 @@
+"""Training scenes, drawn and rendered on the training device."""

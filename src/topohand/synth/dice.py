@@ -1,0 +1,45 @@
+"""Seeded random tensors on one device."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from topohand.geometry import unit
+
+
+class Dice:
+    def __init__(self, seed: int, device: torch.device | str = "cpu") -> None:
+        self.device = torch.device(device)
+        self._generator = torch.Generator(self.device).manual_seed(seed)
+
+    def tensor(self, values: object) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+    def uniform(self, low: float | Tensor, high: float | Tensor, *shape: int) -> Tensor:
+        return low + (high - low) * torch.rand(shape, generator=self._generator, device=self.device)
+
+    def log_uniform(self, low: float, high: float, *shape: int) -> Tensor:
+        return self.uniform(math.log(low), math.log(high), *shape).exp()
+
+    def normal(self, spread: float | Tensor, *shape: int) -> Tensor:
+        return spread * torch.randn(shape, generator=self._generator, device=self.device)
+
+    def chance(self, probability: float | Tensor, *shape: int) -> Tensor:
+        return self.uniform(0.0, 1.0, *shape) < probability
+
+    def index(self, count: int, *shape: int) -> Tensor:
+        return torch.randint(count, shape, generator=self._generator, device=self.device)
+
+    def pick(self, weights: Sequence[float] | Tensor, count: int) -> Tensor:
+        """`count` indices into the last axis of `weights`, each as likely as its weight."""
+        table = weights if isinstance(weights, Tensor) else self.tensor(weights)
+        return torch.multinomial(table, count, replacement=True, generator=self._generator)
+
+    def direction(self, *shape: int) -> Tensor:
+        return unit(self.normal(1.0, *shape, 3))
+
+    def around(self, direction: Tensor, spread: float | Tensor) -> Tensor:
+        """Unit vectors scattered about `direction`, by roughly `spread` radians on each axis."""
+        return unit(unit(direction) + self.normal(spread, *direction.shape))

@@ -1,0 +1,142 @@
+"""Scenes as the networks see them: crops for the estimator, whole frames for the detector."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from topohand.crop import Crop, CropRule
+from topohand.geometry import length
+from topohand.skeleton import hand_centre, hand_heading
+from topohand.synth.dice import Dice
+from topohand.synth.hands import LEFT_HAND, RIGHT_HAND
+from topohand.synth.raster import Views, rasterise
+from topohand.synth.scenes import Scenes
+from topohand.synth.sensors import sense
+from topohand.synth.stage import Stage
+
+_LEAST_VISIBLE = 0.0018
+"""Square metres of a hand that must show for it to be a fair target; a palm has about 0.008."""
+_SENSORS_IN_AIR, _SENSORS_AT_TABLE = (0.42, 0.42, 0.16), (0.17, 0.17, 0.66)
+
+
+@dataclass(frozen=True)
+class Crops:
+    depth: Float[Tensor, "n size size"]
+    """Crop units."""
+    crop: Crop
+    joints: Float[Tensor, "n joints 3"]
+    """Metres, camera frame."""
+    has_hand: Bool[Tensor, "n"]
+    """The crop is aimed at a hand and enough of it shows."""
+    has_no_hand: Bool[Tensor, "n"]
+    """It is aimed at something else. A crop that is too close to call has neither flag."""
+    looks_right: Bool[Tensor, "n"]
+    """The hand is a right one as the crop shows it."""
+
+
+@dataclass(frozen=True)
+class Frames:
+    depth: Float[Tensor, "n height width"]
+    """Metres; 0 is no reading."""
+    views: Views
+    owner: Int[Tensor, "n height width"]
+    """0 off the hands, else 1 + the hand's index in `joints`."""
+    joints: Float[Tensor, "n 2 21 3"]
+    """Metres, in the view's frame."""
+    visible: Bool[Tensor, "n 2"]
+    is_left: Bool[Tensor, "n 2"]
+
+
+def render_crops(
+    dice: Dice, scenes: Scenes, rule: CropRule, decoys: float = 0.0, wrong_sides: float = 0.0
+) -> Crops:
+    """Crops aimed as roughly as a tracker or a detector aims them.
+
+    A `decoys` share looks at something other than the hand, and a `wrong_sides` share is mirrored
+    when it should not be.
+    """
+    count, joints = len(scenes.stage), scenes.joints[:, 0]
+    rough = dice.chance(0.3, count, 1)
+    centre = hand_centre(joints) + dice.normal(torch.where(rough, 0.02, 0.008), count, 3)
+    heading = dice.around(hand_heading(joints), torch.where(rough, 0.6, 0.15))
+    is_decoy = dice.chance(decoys, count, 1)
+    centre = torch.where(is_decoy, _decoys(dice, scenes), centre)
+    heading = torch.where(is_decoy, dice.direction(count), heading)
+    mirrored = dice.chance(wrong_sides, count)
+    crop = Crop.aim(rule, centre, heading, mirrored)
+
+    middle = torch.full((count, 2), (rule.size - 1) / 2, device=dice.device)
+    far = crop.distance + rule.cube / 2
+    views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size, far)
+    depth, owner = rasterise(scenes.meshes, views)
+    depth = sense(dice, depth, crop.focal, crop.distance, _sensor_odds(dice, scenes.stage))
+    depth = _with_border(dice, depth)
+
+    shown = ((owner == RIGHT_HAND) & (depth > 0)).sum((1, 2)) * (rule.cube / rule.size) ** 2
+    miss = length(hand_centre(scenes.joints) - centre[:, None])
+    miss = miss.masked_fill(~scenes.present, torch.inf)
+    has_hand = (miss[:, 0] < 0.075) & (miss[:, 0] < miss[:, 1]) & (shown > _LEAST_VISIBLE)
+    return Crops(crop.encode_depth(depth), crop, joints, has_hand, miss.amin(1) > 0.11, ~mirrored)
+
+
+def render_frames(
+    dice: Dice, scenes: Scenes, focal: float, height: int, width: int, panned: bool = False
+) -> Frames:
+    """Whole frames, half of them mirrored so that both sides occur.
+
+    If `panned`, each is the part of a wider picture that has the first hand somewhere in it.
+    """
+    count, stage = len(scenes.stage), scenes.stage
+    mirrored = dice.chance(0.5, count, 1)
+    signs = torch.where(mirrored, dice.tensor([-1, 1, 1]), 1.0)
+    size, spot = dice.tensor([width, height]), stage.spot * signs
+    principal = ((size - 1) / 2).expand(count, 2)
+    if panned:
+        principal = dice.uniform(0.06, 0.94, count, 2) * size - focal * spot[:, :2] / spot[:, 2:]
+    focals = torch.full((count,), focal, device=dice.device)
+    views = Views(torch.diag_embed(signs), focals, principal, height, width)
+    depth, owner = rasterise(scenes.meshes, views)
+    depth = sense(dice, depth, focals, spot[:, 2], _sensor_odds(dice, stage))
+    if panned:
+        depth = _with_border(dice, depth)
+
+    area = (depth / focal) ** 2
+    shown = torch.stack(
+        [(area * (owner == hand)).sum((1, 2)) for hand in (RIGHT_HAND, LEFT_HAND)], 1
+    )
+    is_left = torch.cat([mirrored, ~mirrored], dim=1)
+    joints = scenes.joints * signs[:, None, None]
+    return Frames(depth, views, owner, joints, shown > _LEAST_VISIBLE, is_left)
+
+
+def _sensor_odds(dice: Dice, stage: Stage) -> Tensor:
+    """Stereo is the hard case at a table, where it smears the hand into the surface."""
+    return dice.tensor([_SENSORS_IN_AIR, _SENSORS_AT_TABLE])[stage.at_table.long()]
+
+
+def _decoys(dice: Dice, scenes: Scenes) -> Tensor:
+    """For each scene, a point on some mesh, most likely one close to the hand."""
+    points, owners = [], []
+    for group in scenes.meshes:
+        instances, vertices, _ = group.vertices.shape
+        if group.labels is None:
+            rows = torch.arange(instances, device=dice.device)
+            points.append(group.vertices[rows, dice.index(vertices, instances)])
+            owners.append(group.scenes)
+    # Wherever else it looks, a scene always offers the forearm.
+    forearms = scenes.joints[:, 0, 0] - hand_heading(scenes.joints[:, 0]) * 1.3
+    candidates = torch.cat([*points, forearms])
+    mine = torch.cat([*owners, scenes.stage.scenes]) == scenes.stage.scenes[:, None]
+    odds = mine * (candidates[:, 2] > 0.2) / (0.5 + torch.cdist(scenes.stage.spot, candidates)) ** 3
+    return candidates[dice.pick(odds + 1e-12, 1)[:, 0]]
+
+
+def _with_border(dice: Dice, depth: Tensor) -> Tensor:
+    """Blank one side of some pictures, as the edge of the real frame does."""
+    count, height, width = depth.shape
+    angle = dice.uniform(0.0, 2 * torch.pi, count, 1, 1)
+    limit = torch.where(dice.chance(0.12, count, 1, 1), dice.uniform(0.2, 1.0, count, 1, 1), 2.0)
+    x, y = (torch.linspace(-1, 1, size, device=dice.device) for size in (width, height))
+    return depth.masked_fill(x * angle.cos() > limit - y[:, None] * angle.sin(), 0)

@@ -1,0 +1,67 @@
+"""Whole scenes: up to two hands, their owner, and the room around them.
+
+The first hand of a scene is a right one and the second a left one. A mirrored view swaps them.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from topohand.synth.bodies import arms, bodies
+from topohand.synth.dice import Dice
+from topohand.synth.hands import HandSampler, PlacedHands
+from topohand.synth.raster import Meshes
+from topohand.synth.rooms import surroundings
+from topohand.synth.solids import merged
+from topohand.synth.stage import SceneMix, Stage
+
+_HAND_CLEARANCE = 0.03
+"""Metres between the nearest joints of two hands."""
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """In the camera frame."""
+
+    stage: Stage
+    meshes: list[Meshes]
+    joints: Float[Tensor, "n 2 21 3"]
+    """The right hand, then the left. Finite, but meaningless, where a hand is absent."""
+    present: Bool[Tensor, "n 2"]
+
+
+class SceneSampler:
+    def __init__(self, mix: SceneMix, device: torch.device | str = "cpu") -> None:
+        self._mix = mix
+        self._hands = HandSampler(torch.device(device))
+
+    def sample(self, dice: Dice, count: int) -> Scenes:
+        stage = Stage.sample(dice, count, self._mix)
+        right = self._hands.place(dice, stage, False, self._mix.held_things)
+        joints = right.joints[:, None].repeat(1, 2, 1, 1)
+        present = torch.zeros(count, 2, dtype=torch.bool, device=dice.device)
+        shown = [right.only(~dice.chance(self._mix.empty, count))]
+        if len(partnered := stage[dice.chance(self._mix.second_hands, count)]):
+            shown.append(self._left_hands(dice, partnered, right.joints[partnered.scenes]))
+
+        meshes, shoulder = [], stage.spot + 0.4 * dice.around(stage.spot, 0.6)
+        for side, hands in enumerate(shown):
+            rows = hands.stage.scenes
+            joints[rows, side], present[rows, side] = hands.joints, True
+            arm_meshes, shoulders = arms(dice, hands)
+            meshes += hands.meshes + arm_meshes
+            if side == 0:
+                shoulder[rows] = shoulders
+        meshes += [bodies(dice, stage, shoulder), *surroundings(dice, stage, joints.flatten(1, 2))]
+        return Scenes(stage, merged(meshes), joints, present)
+
+    def _left_hands(self, dice: Dice, stage: Stage, right_joints: Tensor) -> PlacedHands:
+        count = len(stage)
+        offset = dice.direction(count) * dice.uniform(0.1, 0.4, count, 1)
+        into_table = (offset * stage.up).sum(1, keepdim=True) * stage.at_table[:, None]
+        beside = replace(stage, spot=stage.spot + offset - into_table * stage.up)
+        left = self._hands.place(dice, beside, True, self._mix.held_things)
+        apart = torch.cdist(left.joints, right_joints).amin((1, 2)) > _HAND_CLEARANCE
+        return left.only(apart & (left.joints[..., 2].amin(1) > 0.15))

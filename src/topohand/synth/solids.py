@@ -1,0 +1,106 @@
+"""The two shapes that everything but the hands is built from: boxes and superquadrics."""
+
+import math
+from functools import cache
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from topohand.geometry import frame, length
+from topohand.synth.dice import Dice
+from topohand.synth.raster import Meshes
+
+_RINGS, _SEGMENTS = 10, 14
+_BOX_CORNERS = [[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)]
+_BOX_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+
+
+def boxes(scenes: Tensor, centre: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3 3"]) -> Meshes:
+    """The columns of `axes` run from the centre to the middle of three sides."""
+    corners = torch.tensor(_BOX_CORNERS, dtype=axes.dtype, device=axes.device)
+    return Meshes(centre[:, None] + corners @ axes.mT, _box_faces(axes.device), scenes)
+
+
+def blobs(
+    dice: Dice,
+    scenes: Tensor,
+    centre: Float[Tensor, "n 3"],
+    axes: Float[Tensor, "n 3 3"],
+    roundness: tuple[float | Tensor, float | Tensor] = (1.0, 1.0),
+    taper: float | Tensor = 0.0,
+    lumps: float | Tensor = 0.0,
+) -> Meshes:
+    """Superquadrics inside the boxes that `boxes` would give.
+
+    `roundness` is that of the two ends of the first axis and that of the cross-section: 1 is
+    round and 0 square. `taper` widens the + end and `lumps` roughens the surface, both as a share
+    of the radius. Tensors among these have one value for each solid.
+    """
+    count, device = len(centre), centre.device
+    ends, section, taper, lumps = (
+        torch.as_tensor(value, device=device).reshape(-1, 1, 1)
+        for value in (*roundness, taper, lumps)
+    )
+    latitude = torch.linspace(-math.pi / 2, math.pi / 2, _RINGS, device=device)[:, None]
+    longitude = (torch.arange(_SEGMENTS, device=device) + 0.25) * (2 * math.pi / _SEGMENTS)
+    along = _signed_power(latitude.sin(), ends)
+    radius = latitude.cos().clamp(min=0) ** ends * (1 + taper * along)
+    radius = radius * (1 + dice.normal(lumps, count, _RINGS, _SEGMENTS))
+    across = [radius * _signed_power(wave, section) for wave in (longitude.cos(), longitude.sin())]
+    points = torch.stack([along.expand_as(radius), *across], dim=1).flatten(2)
+    return Meshes((centre[..., None] + axes @ points).mT, _blob_faces(device), scenes)
+
+
+def limbs(
+    dice: Dice,
+    scenes: Tensor,
+    start: Float[Tensor, "n 3"],
+    end: Float[Tensor, "n 3"],
+    radius: Float[Tensor, "n"],
+    taper: float = 0.0,
+    lumps: float | Tensor = 0.02,
+) -> Meshes:
+    """Blunt-ended tubes from `start` to `end`."""
+    extents = torch.stack([length(end - start) / 2, radius, radius], dim=1)
+    axes = frame(end - start, dice.direction(len(start))) * extents[:, None]
+    return blobs(dice, scenes, (start + end) / 2, axes, (0.45, 1.0), taper, lumps)
+
+
+def merged(groups: list[Meshes]) -> list[Meshes]:
+    """Join the groups that share their faces, since drawing costs a fixed amount a group."""
+    by_faces: dict[int, list[Meshes]] = {}
+    for group in groups:
+        by_faces.setdefault(id(group.faces), []).append(group)
+    return [
+        Meshes(
+            torch.cat([group.vertices for group in alike]),
+            alike[0].faces,
+            torch.cat([group.scenes for group in alike]),
+            alike[0].labels,
+        )
+        for alike in by_faces.values()
+    ]
+
+
+def _signed_power(values: Tensor, power: Tensor) -> Tensor:
+    return values.sign() * values.abs() ** power
+
+
+@cache
+def _box_faces(device: torch.device) -> Tensor:
+    return _triangles(_BOX_SIDES, device)
+
+
+@cache
+def _blob_faces(device: torch.device) -> Tensor:
+    corners = [
+        (ring * _SEGMENTS + segment, ring * _SEGMENTS + (segment + 1) % _SEGMENTS)
+        for ring in range(_RINGS - 1)
+        for segment in range(_SEGMENTS)
+    ]
+    return _triangles([(a, b, b + _SEGMENTS, a + _SEGMENTS) for a, b in corners], device)
+
+
+def _triangles(quads: list[tuple[int, int, int, int]], device: torch.device) -> Tensor:
+    return torch.tensor(quads, device=device)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)

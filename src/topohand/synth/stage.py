@@ -1,0 +1,82 @@
+"""Where a scene happens: the spot the camera watches, which way is up, and the table if any."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from topohand.geometry import frame, length, unit
+from topohand.synth.dice import Dice
+
+
+@dataclass(frozen=True)
+class SceneMix:
+    """What a batch of scenes is made of. Shares run from 0 to 1."""
+
+    tables: float = 0.33
+    """Share of scenes at a table; in the rest the hand is in the air."""
+    empty: float = 0.05
+    """Share of scenes without the first hand."""
+    second_hands: float = 0.15
+    held_things: float = 0.5
+    """Share of grasping hands that hold something."""
+    nearest: float = 0.25
+    """Metres from the camera to the hand."""
+    farthest: float = 1.6
+    field: float = 0.6
+    """How far the hand strays from the optical axis, as x / z."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """In the camera frame."""
+
+    scenes: Int[Tensor, "n"]
+    spot: Float[Tensor, "n 3"]
+    up: Float[Tensor, "n 3"]
+    at_table: Bool[Tensor, "n"]
+    table_level: Float[Tensor, "n"]
+    """The table top is the plane `up . x = table_level`."""
+    bare: Bool[Tensor, "n"]
+    """Nothing but the hand and a stump of arm, as in pictures that were segmented."""
+
+    @classmethod
+    def sample(cls, dice: Dice, count: int, mix: SceneMix) -> Self:
+        sight = dice.uniform(-mix.field, mix.field, count, 3) * dice.tensor([1, 0.75, 0])
+        sight = unit(sight + dice.tensor([0, 0, 1]))
+        # The geometric mean of two draws favours the middle of the range.
+        distance = dice.log_uniform(mix.nearest, mix.farthest, count, 2).prod(1).sqrt()
+        spot = sight * distance[:, None]
+
+        at_table = dice.chance(mix.tables, count)
+        tilt = dice.uniform(0.0, 1.0, count, 1).sqrt() * 1.15
+        over_table = -sight * tilt.cos() + frame(sight, dice.direction(count))[..., 1] * tilt.sin()
+        wobble = torch.where(dice.chance(0.12, count, 1), 2.0, 0.2)
+        upright = dice.around(dice.tensor([0, -1, 0]).expand(count, 3), wobble)
+        up = torch.where(at_table[:, None], over_table, upright)
+        hover = dice.chance(0.4, count) * dice.log_uniform(0.01, 0.25, count)
+        level = (up * spot).sum(1) - hover
+        bare = dice.chance(0.1, count) & ~at_table
+        return cls(torch.arange(count, device=dice.device), spot, up, at_table, level, bare)
+
+    def __len__(self) -> int:
+        return len(self.scenes)
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def level_frame(self, dice: Dice) -> Float[Tensor, "n 3 3"]:
+        """Rotations whose first axis is up, turned at random about it."""
+        return frame(self.up, dice.direction(len(self)))
+
+    def height(self, points: Float[Tensor, "n k 3"]) -> Float[Tensor, "n k"]:
+        """Above the table top."""
+        return (points @ self.up[..., None])[..., 0] - self.table_level[:, None]
+
+
+def clear_of_sight(centre: Tensor, radius: float | Tensor, target: Tensor) -> Tensor:
+    """Whether a sphere leaves the line from the camera to `target` free."""
+    share = ((centre * target).sum(-1) / (target * target).sum(-1)).clamp(0, 1)
+    return length(centre - share[..., None] * target) > radius

@@ -1,0 +1,91 @@
+"""A run's state as one safetensors file, which is replaced atomically and never unpickled."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import safetensors.torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from topohand.errors import InputError
+from topohand.io.files import replacing
+from topohand.train.recipes import RECIPE_TYPES, Recipe
+
+FORMAT_VERSION = 1
+FILE_NAME = "checkpoint.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    recipe: Recipe
+    step: int
+    seconds: float
+    tensors: dict[str, Tensor]
+    """Named `network/<weight>` and `optimiser<k>/<index of weight>/<statistic>`."""
+
+    @classmethod
+    def capture(
+        cls,
+        recipe: Recipe,
+        step: int,
+        seconds: float,
+        network: nn.Module,
+        optimisers: list[Optimizer],
+    ) -> Self:
+        tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
+        for number, optimiser in enumerate(optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser{number}/{index}/{name}": state[name] for name in state}
+        return cls(recipe, step, seconds, {name: x.contiguous() for name, x in tensors.items()})
+
+    @classmethod
+    def load(cls, run: Path) -> Self:
+        path = run / FILE_NAME
+        if not path.is_file():
+            raise InputError(f"{run}: no {FILE_NAME} here; give the folder of a training run")
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                about = json.loads((file.metadata() or {})["topohand"])
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (safetensors.SafetensorError, KeyError) as error:
+            raise InputError(f"{path}: damaged, or not a topohand checkpoint ({error})") from error
+        if about["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
+        recipe = msgspec.convert(about["recipe"], RECIPE_TYPES[about["role"]])
+        return cls(recipe, about["step"], about["seconds"], tensors)
+
+    @property
+    def finished(self) -> bool:
+        return self.recipe.progress(self.step, self.seconds) >= 1
+
+    def save(self, run: Path) -> None:
+        about = {
+            "format_version": FORMAT_VERSION,
+            "role": self.recipe.role,
+            "recipe": asdict(self.recipe),
+            "step": self.step,
+            "seconds": self.seconds,
+        }
+        with replacing(run / FILE_NAME) as file:
+            file.write(safetensors.torch.save(self.tensors, {"topohand": json.dumps(about)}))
+
+    def restore_network(self, network: nn.Module) -> None:
+        network.load_state_dict(self._under("network/"))
+
+    def restore_optimisers(self, optimisers: list[Optimizer]) -> None:
+        for number, optimiser in enumerate(optimisers):
+            saved, weights = optimiser.state_dict(), optimiser.param_groups[0]["params"]
+            for key, value in self._under(f"optimiser{number}/").items():
+                index, name = key.split("/")
+                weight = weights[int(index)]
+                # Fused optimisers need statistics laid out in memory like their weights.
+                laid_out = weight.detach().clone().copy_(value) if value.ndim else value
+                saved["state"].setdefault(int(index), {})[name] = laid_out
+            optimiser.load_state_dict(saved)
+
+    def _under(self, prefix: str) -> dict[str, Tensor]:
+        named = self.tensors.items()
+        return {name.removeprefix(prefix): x for name, x in named if name.startswith(prefix)}

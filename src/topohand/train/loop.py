@@ -1,0 +1,155 @@
+"""The training loop, the same for every recipe."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from topohand.errors import InputError
+from topohand.synth.dice import Dice
+from topohand.synth.scenes import SceneSampler
+from topohand.train.checkpoints import FILE_NAME, Checkpoint
+from topohand.train.recipes import Recipe
+from topohand.train.team import Team
+
+_LOG_EVERY_STEPS = 50
+_LARGEST_GRADIENT = 5.0
+
+
+class Trainer:
+    """A network, its optimisers, and how far they have come."""
+
+    def __init__(self, recipe: Recipe, team: Team, mixed_precision: bool, pretrained: bool) -> None:
+        self.recipe, self.team, self.mixed_precision = recipe, team, mixed_precision
+        torch.manual_seed(recipe.seed)
+        self.network = recipe.network(pretrained).to(team.device)
+        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimisers = recipe.optimisation.build(self.network)
+        self.scenes = SceneSampler(recipe.scenes, team.device)
+        self.step, self.seconds = 0, 0.0
+
+    @property
+    def progress(self) -> float:
+        return self.recipe.progress(self.step, self.seconds)
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint.capture(
+            self.recipe, self.step, self.seconds, self.network, self.optimisers
+        )
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        checkpoint.restore_network(self.network)
+        checkpoint.restore_optimisers(self.optimisers)
+        self.step, self.seconds = checkpoint.step, checkpoint.seconds
+
+    def advance(self) -> dict[str, float]:
+        """Render a fresh batch and learn from it. Returns the terms of the loss."""
+        recipe, team, began = self.recipe, self.team, time.perf_counter()
+        # Seeding every step by its number lets a resumed run draw what it would have drawn.
+        (seed,) = np.random.SeedSequence([recipe.seed, self.step, team.rank]).generate_state(1)
+        dice = Dice(int(seed), team.device)
+        batch = recipe.batch(dice, self.scenes.sample(dice, -(-recipe.batch_size // team.size)))
+        with torch.autocast(team.device.type, torch.bfloat16, enabled=self.mixed_precision):
+            output = self.network(batch.depth)
+        terms = recipe.loss(self.network, output, batch)
+        values = torch.stack(list(terms.values()))
+        self.network.zero_grad()
+        values.sum().backward()
+
+        weights = list(self.network.parameters())
+        values = values.detach()
+        team.average([values, *(weight.grad for weight in weights if weight.grad is not None)])
+        if not torch.nn.utils.clip_grad_norm_(weights, _LARGEST_GRADIENT).isfinite():
+            raise InputError(
+                f"the loss stopped being finite at step {self.step}; the last checkpoint is kept. "
+                "Lower the learning rate"
+            )
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = recipe.optimisation.rate(self.step, self.progress)
+            optimiser.step()
+
+        # The team keeps one clock, so that all its members stop at the same step.
+        spent = dice.tensor([time.perf_counter() - began])
+        team.average([spent])
+        self.step, self.seconds = self.step + 1, self.seconds + float(spent)
+        return dict(zip(terms, values.tolist(), strict=True))
+
+
+def train(
+    recipe: Recipe,
+    run: Path,
+    team: Team,
+    mixed_precision: bool,
+    start_from: Path | None = None,
+    checkpoint_seconds: float = 60.0,
+) -> None:
+    """Train into the folder `run`, carrying on from its checkpoint if it has one."""
+    earlier = _unfinished(recipe, run) if (run / FILE_NAME).exists() else None
+    trainer = Trainer(recipe, team, mixed_precision, pretrained=not (earlier or start_from))
+    if earlier:
+        trainer.resume(earlier)
+    elif start_from:
+        try:
+            Checkpoint.load(start_from).restore_network(trainer.network)
+        except RuntimeError as error:
+            raise InputError(
+                f"{start_from}: trained another network; match its settings"
+            ) from error
+
+    saved_at = trainer.seconds
+    with _Log.open(run, trainer) as log:
+        while trainer.progress < 1:
+            log.add(trainer.advance())
+            due = trainer.seconds - saved_at >= checkpoint_seconds or trainer.progress >= 1
+            if due and team.leads:
+                trainer.checkpoint().save(run)
+                saved_at = trainer.seconds
+
+
+def _unfinished(recipe: Recipe, run: Path) -> Checkpoint:
+    checkpoint = Checkpoint.load(run)
+    if checkpoint.finished:
+        raise InputError(f"{run}: this run is finished; export it, or choose another --out")
+    if checkpoint.recipe != recipe:
+        raise InputError(f"{run}: begun with other settings; repeat them, or choose another --out")
+    return checkpoint
+
+
+@dataclass
+class _Log:
+    """The progress bar and TensorBoard, fed with means over `_LOG_EVERY_STEPS` steps."""
+
+    trainer: Trainer
+    bar: tqdm
+    board: SummaryWriter | None
+    recent: list[dict[str, float]]
+
+    @classmethod
+    @contextmanager
+    def open(cls, run: Path, trainer: Trainer) -> Iterator["_Log"]:
+        leads = trainer.team.leads
+        board = SummaryWriter(str(run), purge_step=trainer.step + 1) if leads else None
+        layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        with tqdm(total=1.0, initial=trainer.progress, bar_format=layout, disable=not leads) as bar:
+            try:
+                yield cls(trainer, bar, board, [])
+            finally:
+                if board:
+                    board.close()
+
+    def add(self, terms: dict[str, float]) -> None:
+        self.recent.append(terms)
+        step, progress = self.trainer.step, self.trainer.progress
+        self.bar.update(min(progress, 1.0) - self.bar.n)
+        if step % _LOG_EVERY_STEPS == 0 or progress >= 1:
+            means = {name: np.mean([row[name] for row in self.recent]) for name in terms}
+            self.recent.clear()
+            self.bar.set_postfix({"step": str(step)} | means)
+            for name, mean in means.items() if self.board else ():
+                self.board.add_scalar(f"loss/{name}", mean, step)

@@ -1,0 +1,42 @@
+"""Optimisers and learning-rate schedules."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import nn
+
+from topohand.train.muon import Muon
+
+_NARROWEST_MUON_MATRIX = 16
+"""Thinner matrices are outputs, whose directions should not all learn at one pace."""
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    method: Literal["muon", "adamw"] = "muon"
+    """"muon" leaves biases, norms, embeddings and outputs to AdamW."""
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.03
+    schedule: Literal["linear", "paper"] = "linear"
+    """"linear" falls to 0 over the last 70%; "paper" falls tenfold at epochs 30 and 37 of 40."""
+    warm_up_steps: int = 100
+
+    def build(self, network: nn.Module) -> list[torch.optim.Optimizer]:
+        rate, decay = self.learning_rate, self.weight_decay
+        if self.method == "adamw":
+            return [torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)]
+        layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+        matrices = [layer.weight for layer in layers if len(layer.weight) >= _NARROWEST_MUON_MATRIX]
+        taken = set(matrices)
+        others = [weight for weight in network.parameters() if weight not in taken]
+        adam = torch.optim.AdamW(others, rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
+        return [Muon(matrices, rate, decay), adam]
+
+    def rate(self, step: int, progress: float) -> float:
+        """The learning rate once a share `progress` of the budget is spent."""
+        if self.schedule == "paper":
+            factor = 0.1 ** ((progress >= 30 / 40) + (progress >= 37 / 40))
+        else:
+            factor = min(1.0, (1 - progress) / 0.7)
+        return self.learning_rate * factor * min(1.0, (step + 1) / (self.warm_up_steps + 1))

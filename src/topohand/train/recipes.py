@@ -1,0 +1,104 @@
+"""A recipe is all that decides a training run: network, data, loss, optimiser and budget."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from torch import nn
+
+from topohand.errors import InputError
+from topohand.nn.detector import Detector, DetectorConfig
+from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
+from topohand.runtime.networks import DETECTOR, ESTIMATOR
+from topohand.synth.dice import Dice
+from topohand.synth.samples import Crops, Frames, render_crops, render_frames
+from topohand.synth.scenes import Scenes
+from topohand.synth.stage import SceneMix
+from topohand.train import losses
+from topohand.train.optimisation import Optimisation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ABC):
+    role: ClassVar[str]
+    """The part that the trained network plays in the runtime."""
+
+    steps: int
+    """The budget, unless `minutes` is given."""
+    minutes: float | None = None
+    """A budget in training time; the schedule stretches to fit it."""
+    batch_size: int
+    """Over all processes."""
+    seed: int = 0
+    optimisation: Optimisation = Optimisation()
+    scenes: SceneMix = SceneMix()
+
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.batch_size < 2 or not (self.minutes is None or self.minutes > 0):
+            raise InputError("the budget must be above zero and the batch size at least 2")
+
+    def progress(self, step: int, seconds: float) -> float:
+        """The share of the budget that is spent."""
+        return step / self.steps if self.minutes is None else seconds / (60 * self.minutes)
+
+    @abstractmethod
+    def network(self, pretrained: bool = False) -> nn.Module: ...
+
+    @abstractmethod
+    def batch(self, dice: Dice, scenes: Scenes) -> Any:
+        """What the network and the loss need; the network is given its `depth`."""
+
+    @abstractmethod
+    def loss(self, network: Any, output: Any, batch: Any) -> losses.Terms: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimatorRecipe(Recipe):
+    role = ESTIMATOR
+
+    model: HandGCNFormerConfig = HandGCNFormerConfig()
+    pose_loss: Literal["paper", "distance"] = "paper"
+    imagenet_start: bool = True
+    """Download a timm backbone's ImageNet weights to start from."""
+
+    def network(self, pretrained: bool = False) -> HandGCNFormer:
+        return HandGCNFormer(self.model, pretrained=pretrained and self.imagenet_start)
+
+    def batch(self, dice: Dice, scenes: Scenes) -> Crops:
+        if self.model.confidence:
+            return render_crops(dice, scenes, self.model.crop, decoys=0.08, wrong_sides=0.2)
+        return render_crops(dice, scenes, self.model.crop)
+
+    def loss(self, network: HandGCNFormer, output: Any, batch: Crops) -> losses.Terms:
+        pose_loss = (
+            losses.paper_pose_loss if self.pose_loss == "paper" else losses.distance_pose_loss
+        )
+        terms = pose_loss(output, batch)
+        if self.model.vote:
+            terms |= losses.vote_loss(output.vote_logits, network.cells, batch)
+        if self.model.confidence:
+            terms |= losses.confidence_loss(output.confidence, output.poses[-1], batch)
+        return terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectorRecipe(Recipe):
+    role = DETECTOR
+
+    model: DetectorConfig = DetectorConfig()
+    patch: tuple[int, int] = (96, 112)
+    """Height and width of the part of a frame that one sample shows."""
+
+    def network(self, pretrained: bool = False) -> Detector:
+        return Detector(self.model)
+
+    def batch(self, dice: Dice, scenes: Scenes) -> Frames:
+        return render_frames(dice, scenes, self.model.focal, *self.patch, panned=True)
+
+    def loss(self, network: Detector, output: Any, batch: Frames) -> losses.Terms:
+        return losses.detector_loss(output, batch)
+
+
+RECIPE_TYPES: dict[str, type[Recipe]] = {
+    kind.role: kind for kind in (EstimatorRecipe, DetectorRecipe)
+}
