@@ -2,10 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
-from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from jaxtyping import Float
@@ -37,16 +35,17 @@ class Camera:
         size = () if self.width is None and self.height is None else ("width", "height")
         for name in ("fx", "fy", "cx", "cy", *size):
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e9:
+            is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+            if not is_number or not abs(value) < 1e9:
                 raise InputError(f"the camera's {name} must be a number of pixels, not {value!r}")
             if name not in ("cx", "cy") and value <= 0:
                 raise InputError(f"the camera's {name} must be above zero, not {value}")
-            object.__setattr__(self, name, int(float(value)) if name in size else float(value))
+            object.__setattr__(self, name, int(value) if name in size else float(value))
         if self.world_from_camera is not None:
             object.__setattr__(self, "world_from_camera", _rigid(self.world_from_camera))
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: str | PathLike[str]) -> "Camera":
         """Read Open3D's JSON, or JSON whose keys are this class's fields."""
         with about(path):
             return cls(**read_camera_fields(Path(path)))

@@ -7,7 +7,6 @@ the depth, each running from -1 to 1 across the cube.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 from jaxtyping import Bool, Float
 
@@ -39,7 +38,7 @@ class Crop:
         centre: Float[Array, "*batch 3"],
         heading: Float[Array, "*batch 3"],
         mirrored: Bool[Array, "*batch"],
-    ) -> Self:
+    ) -> "Crop":
         """Look at `centre`, with the direction `heading` pointing up in the picture."""
         xp = namespace(centre)
         axes = frame(centre, -heading)

@@ -1,7 +1,6 @@
 """A depth picture in its sensor's own unit, converted to metres only where it is sampled."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from jaxtyping import Shaped
@@ -27,7 +26,7 @@ class DepthPicture:
     camera: Camera
 
     @classmethod
-    def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> Self:
+    def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> "DepthPicture":
         """Wrap a user's array, or say what is wrong with it."""
         values = np.asarray(depth)
         if values.ndim == 3 and values.shape[2] == 1:
@@ -36,7 +35,7 @@ class DepthPicture:
             raise InputError(f"depth must be an array of numbers, not {type(depth).__name__}")
         if values.dtype.itemsize == 1:
             raise InputError(
-                "8-bit or colourised depth has lost its distances; give the raw 16-bit or float depth"
+                "8-bit or colourised depth holds no distances; give the raw 16-bit or float depth"
             )
         if values.ndim != 2 or not values.size:
             raise InputError(f"depth must have the shape (height, width), not {values.shape}")

@@ -14,7 +14,7 @@ Picture = UInt8[np.ndarray, "height width 3"]
 """RGB."""
 
 _FINGER_COLOURS = ((255, 92, 82), (255, 184, 48), (74, 214, 109), (56, 176, 255), (197, 120, 255))
-_NEAR_TINT, _FAR_TINT = np.float32([250, 244, 232]), np.float32([52, 66, 98])
+_NEAR_TINT, _FAR_TINT = np.array([[250, 244, 232], [52, 66, 98]], np.float32)
 _SUBPIXEL_BITS = 4
 
 

@@ -9,7 +9,6 @@ mirror image in x.
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from importlib.resources import files
-from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -72,7 +71,7 @@ class HandModel:
     """False on the forearm."""
 
     @classmethod
-    def open_hand(cls) -> Self:
+    def open_hand(cls) -> "HandModel":
         """The bundled model, cut from MakeHuman's body."""
         with (files("topohand") / "assets/open_hand.npz").open("rb") as file, np.load(file) as data:
             return cls(
@@ -87,11 +86,11 @@ class HandModel:
                 on_hand=data["hand_mask"],
             )
 
-    def convert(self, function: Callable[[Array], Array]) -> Self:
+    def convert(self, function: Callable[[Array], Array]) -> "HandModel":
         """The same model with every array passed through `function`, e.g. `torch.as_tensor`."""
         return type(self)(*(function(getattr(self, field.name)) for field in fields(self)))
 
-    def joints_only(self) -> Self:
+    def joints_only(self) -> "HandModel":
         """A model with the same joints and no skin but the fingertips, for speed."""
         tips = self.tip_vertices
         return replace(
@@ -131,7 +130,7 @@ class HandModel:
         return PosedHand(vertices * factor + shift, joints * factor + shift)
 
     def _skin(self, rest: Array, linear: Array, rest_pivots: Array, pivots: Array) -> Array:
-        """Linear blend skinning, with vertices along the last axis where both libraries are fast."""
+        """Linear blend skinning, with vertices along the last axis, where it is fastest."""
         xp = namespace(rest)
         batch, with_forearm = rest.shape[:-2], [*range(PARTS), 0]
         shifts = (

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Self
 
 from topohand.errors import InputError
 from topohand.io.pictures import FORMATS
@@ -20,7 +19,7 @@ class Input:
     """Resolved files and folders that outputs must stay out of."""
 
     @classmethod
-    def find(cls, path: Path, depth: Path | None = None) -> Self:
+    def find(cls, path: Path, depth: Path | None = None) -> "Input":
         """`path` is a picture, a folder of them, or a folder with `depth/` and `camera.json`.
 
         If `depth` is given, the depth pictures are there and `path` holds their colour.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -66,7 +67,7 @@ class TimmBackbone(nn.Module):
         self.model = timm.create_model(
             name, pretrained, in_chans=channels, features_only=True, out_indices=(-2, -1)
         )
-        stages = self.model.feature_info
+        stages: Any = self.model.feature_info
         self.widths: list[int] = stages.channels()
         self.stride: int = stages.reduction()[-1]
 

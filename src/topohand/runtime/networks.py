@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -37,7 +37,7 @@ class Network:
     run: Backend
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path) -> "Network":
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # Layers this small gain little from a second thread, which would spin on a robot's CPU.
@@ -68,10 +68,12 @@ class Networks:
 
     def moved(self, backend: Callable[[Network], Backend]) -> "Networks":
         """The same weights on another backend."""
-        members = (self.detector, self.estimator, self.refiner)
-        return Networks(
-            *(network and replace(network, run=backend(network)) for network in members)
-        )
+
+        def move(network: Network) -> Network:
+            return replace(network, run=backend(network))
+
+        refiner = self.refiner and move(self.refiner)
+        return Networks(move(self.detector), move(self.estimator), refiner)
 
 
 def load_networks(model: Path | None = None) -> Networks:

@@ -80,8 +80,10 @@ class HandSampler:
             held = replace(held, faces=held.faces.flip(1))
 
         shift = stage.spot - hand_centre(joints)
-        lowest = (vertices @ stage.up[..., None]).amin((1, 2))
-        lift = (stage.up * (stage.spot - shift)).sum(1) - lowest - 0.002
+        lowest = (vertices[:, self._model.on_hand] @ stage.up[..., None]).amin((1, 2))
+        # Flesh gives, most of all under a hand that is pressed flat.
+        give = dice.uniform(0.0, torch.where(styles == Style.FLAT, 0.016, 0.005), count)
+        lift = (stage.up * (stage.spot - shift)).sum(1) - lowest - give
         shift = (shift + (lift * stage.at_table)[:, None] * stage.up)[:, None]
         faces = self._model.faces.flip(1) if left else self._model.faces
         labels = self._on_hand * (LEFT_HAND if left else RIGHT_HAND)
@@ -109,7 +111,7 @@ def _build(dice: Dice, pose: Tensor) -> HandParameters:
     return HandParameters(
         pose,
         shape=shape,
-        scale=dice.uniform(0.86, 1.05, count),
+        scale=dice.uniform(0.84, 1.05, count),
         bone_lengths=1 + lengths,
         bone_girths=1 + girths,
     )
@@ -129,14 +131,17 @@ def _orientations(dice: Dice, stage: Stage, flat: Tensor) -> tuple[Tensor, Tenso
     hidden = ((in_air[..., 0] * away).sum(1) < -0.75) & dice.chance(0.9, count)
     in_air = torch.where(hidden[:, None, None], in_air * dice.tensor([-1, -1, 1]), in_air)
 
-    # At a table: mostly palm down, rolled about the arm and pitched a little.
+    # At a table: mostly palm down, tending to lift the thumb's side and the knuckles.
     level = stage.level_frame(dice)[..., [1, 0, 2]] * dice.tensor([1, 1, -1])
     roll = torch.where(dice.chance(0.2, count), 1.5, 0.35)
-    tilt = torch.stack([dice.normal(roll, count), 0 * roll, dice.normal(0.25, count)], dim=1)
+    tilt = torch.stack(
+        [dice.normal(roll, count) - 0.15, 0 * roll, dice.normal(0.27, count) - 0.12], dim=1
+    )
     at_table = level @ rotation_from_vector(tilt * torch.where(flat, 0.15, 1.0)[:, None])
     palm = torch.where(stage.at_table[:, None, None], at_table, in_air)
 
-    flexion = (dice.normal(0.45, count) - 0.15).clamp(-1.25, 1.1)
+    # A palm held up to the camera is often bent far back at the wrist.
+    flexion = (dice.normal(0.5, count) - dice.tensor([0.5, 0.1, 0.1])[view]).clamp(-1.4, 1.1)
     deviation = dice.normal(0.2, count).clamp(-0.5, 0.5)
     bent = torch.stack([flexion.cos(), -flexion.sin(), deviation], dim=1)
     forearm = unit((palm @ bent[..., None])[..., 0])

@@ -39,14 +39,14 @@ _CURLS = (
     (8, 80, 12, 18),  # hooked
     (62, 14, 17, 12),  # bent at the knuckle alone
 )
-_PINCHING_CURL = (42, 46, 12, 16)
+_PINCHING_CURL = (46, 48, 11, 14)
 # For each style: how likely each curl is, the chance that all four fingers take the same one,
 # and the chance that the thumb reaches for a finger.
 _STYLES = {
     Style.FLAT: ((1, 0, 0, 0, 0, 0, 0, 0), 1.0, 0.0),
     Style.OPEN: ((0, 1, 0, 0, 0, 0, 0, 0), 1.0, 0.0),
     Style.RELAXED: ((0, 1, 5, 1, 0, 0, 0, 0), 0.7, 0.0),
-    Style.GRASP: ((0, 0, 2, 6, 0, 1, 0, 1), 0.85, 1.0),
+    Style.GRASP: ((0, 0, 4, 6, 0, 1, 0, 1), 0.8, 1.0),
     Style.FIST: ((0, 0, 0, 0, 3, 1, 0, 0), 1.0, 0.65),
     Style.COUNTING: ((0, 10, 0, 0, 5, 4, 0, 1), 0.0, 0.55),
     Style.PINCH: ((0, 4, 4, 1, 2, 1, 0, 0), 0.75, 1.0),
@@ -98,9 +98,9 @@ class PoseSampler:
         fingers = joints[:, 5:].unflatten(1, (4, 4))
         opposes = ((styles == Style.PINCH) | (styles == Style.GRASP))[:, None]
         # A thumb meets a fingertip, leaves room for a held thing, or lies over a curled finger.
-        room = dice.uniform(0.0, 0.07, count, 1) * (styles == Style.GRASP)[:, None]
+        room = dice.uniform(0.0, 0.09, count, 1) * (styles == Style.GRASP)[:, None]
         towards_thumb = unit(dice.tensor([0.6, -0.6, 0.5]))
-        at_tip = fingers[rows, partner, 3] + (room + 0.006) * towards_thumb
+        at_tip = fingers[rows, partner, 3] + (room + 0.002) * towards_thumb
         curled = (fingers[:, :, 3, 0] + dice.normal(0.015, count, 4)).argmax(1)
         over_finger = fingers[rows, curled, 1:3].mean(1) + dice.tensor([0, -0.022, 0.008])
         miss = torch.cdist(torch.where(opposes, at_tip, over_finger), self._thumb_tips)

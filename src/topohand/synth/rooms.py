@@ -9,7 +9,7 @@ from topohand.synth.raster import Meshes
 from topohand.synth.solids import blobs, boxes
 from topohand.synth.stage import Stage, clear_of_sight
 
-_FURNITURE, _CLUTTER = 10, 8
+_FURNITURE, _CLUTTER, _STICKS = 10, 8, 7
 _WALL_HALF_SIZES = (0.05, 6.0, 6.0)
 
 
@@ -20,6 +20,7 @@ def surroundings(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
         _tables(dice, stage[stage.at_table]),
         *_furniture(dice, stage),
         *_clutter(dice, stage, joints),
+        _thickets(dice, stage, joints),
     ]
 
 
@@ -74,6 +75,24 @@ def _clutter(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
     kept &= clear_of_sight(centres, radius + 0.03, spot) & (length(centres) > radius + 0.15)
     kept &= standing | dice.chance(0.35, *shape)
     return _things(dice, stage, kept, centres, extents, standing)
+
+
+def _thickets(dice: Dice, stage: Stage, joints: Tensor) -> Meshes:
+    """Bunches of sticks, like pens in a cup, cables or a plant: the things most like fingers."""
+    count, shape = len(stage), (len(stage), _STICKS)
+    spot = stage.spot[:, None]
+    root = spot * dice.uniform(0.9, 1.8, count, 1, 1) + 0.3 * dice.direction(count, 1)
+    fan = dice.log_uniform(0.05, 1.5, count, 1, 1)
+    directions = dice.around(dice.direction(count, 1).expand(*shape, 3), fan)
+    reach = dice.log_uniform(0.03, 0.16, count, 1) * dice.log_uniform(0.5, 1.6, *shape)
+    centres = root + dice.normal(0.025, *shape, 3) + directions * reach[..., None]
+    girths = dice.log_uniform(0.002, 0.016, count, 1, 1) * dice.log_uniform(0.6, 1.8, *shape, 2)
+    extents = torch.cat([reach[..., None], girths], dim=-1)
+    axes = frame(directions, dice.direction(*shape)) * extents[:, :, None]
+    kept = (dice.chance(0.35, count) & ~stage.bare)[:, None] & dice.chance(0.75, *shape)
+    kept &= clear_of_sight(centres, reach + 0.04, spot) & (centres[..., 2] > reach + 0.15)
+    kept &= torch.cdist(centres, joints).amin(-1) > reach + 0.02
+    return boxes(stage.scenes[kept.nonzero()[:, 0]], centres[kept], axes[kept])
 
 
 def _things(

@@ -71,14 +71,18 @@ def render_crops(
     far = crop.distance + rule.cube / 2
     views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size, far)
     depth, owner = rasterise(scenes.meshes, views)
-    depth = sense(dice, depth, crop.focal, crop.distance, _sensor_odds(dice, scenes.stage))
+    depth = sense(
+        dice, depth, owner > 0, crop.focal, crop.distance, _sensor_odds(dice, scenes.stage)
+    )
     depth = _with_border(dice, depth)
 
     shown = ((owner == RIGHT_HAND) & (depth > 0)).sum((1, 2)) * (rule.cube / rule.size) ** 2
     miss = length(hand_centre(scenes.joints) - centre[:, None])
     miss = miss.masked_fill(~scenes.present, torch.inf)
     has_hand = (miss[:, 0] < 0.075) & (miss[:, 0] < miss[:, 1]) & (shown > _LEAST_VISIBLE)
-    return Crops(crop.encode_depth(depth), crop, joints, has_hand, miss.amin(1) > 0.11, ~mirrored)
+    has_no_hand = miss.amin(1) > 0.11
+    depth = _in_focus(dice, depth, owner, crop.distance, has_no_hand)
+    return Crops(crop.encode_depth(depth), crop, joints, has_hand, has_no_hand, ~mirrored)
 
 
 def render_frames(
@@ -98,7 +102,7 @@ def render_frames(
     focals = torch.full((count,), focal, device=dice.device)
     views = Views(torch.diag_embed(signs), focals, principal, height, width)
     depth, owner = rasterise(scenes.meshes, views)
-    depth = sense(dice, depth, focals, spot[:, 2], _sensor_odds(dice, stage))
+    depth = sense(dice, depth, owner > 0, focals, spot[:, 2], _sensor_odds(dice, stage))
     if panned:
         depth = _with_border(dice, depth)
 
@@ -131,6 +135,18 @@ def _decoys(dice: Dice, scenes: Scenes) -> Tensor:
     mine = torch.cat([*owners, scenes.stage.scenes]) == scenes.stage.scenes[:, None]
     odds = mine * (candidates[:, 2] > 0.2) / (0.5 + torch.cdist(scenes.stage.spot, candidates)) ** 3
     return candidates[dice.pick(odds + 1e-12, 1)[:, 0]]
+
+
+def _in_focus(dice: Dice, depth: Tensor, owner: Tensor, distance: Tensor, moved: Tensor) -> Tensor:
+    """Slide the `moved` pictures so that the surface in their middle lies where a hand's would.
+
+    A false proposal always sits on a visible surface, so depth alone must not give decoys away.
+    """
+    margin = depth.shape[1] * 3 // 8
+    middle, owners = (x[:, margin:-margin, margin:-margin].flatten(1) for x in (depth, owner))
+    surface = middle.masked_fill(middle == 0, torch.nan).nanquantile(0.3, dim=1)
+    shift = (distance - surface - dice.uniform(0.0, 0.035, len(depth))).nan_to_num()
+    return depth + (depth > 0) * (shift * (moved & ~owners.any(1)))[:, None, None]
 
 
 def _with_border(dice: Dice, depth: Tensor) -> Tensor:

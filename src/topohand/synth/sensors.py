@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn import functional
 
@@ -37,9 +37,9 @@ class _Capture:
         shape = self.pitch.shape
         return self.dice.uniform(low, high, *shape) * self.dice.chance(chance, *shape)
 
-    def grow_edges(self, width: Tensor) -> None:
-        """Raggedly fatten near things by `width` metres, or thin them if it is negative."""
-        reach = self._pixels(0.003)
+    def grow_edges(self, width: Tensor, window: float = 0.003) -> None:
+        """Raggedly fatten near things by `width` metres, up to `window`, or thin them."""
+        reach = self._pixels(window)
         nearest, farthest = _extreme(self.depth, reach), -_extreme(-self.depth, reach)
         share = width / (self.pitch * reach) * (1 + 0.4 * self._patches)
         moves = (farthest - nearest > _STEP) & (
@@ -47,12 +47,18 @@ class _Capture:
         )
         self.depth = torch.where(moves, torch.where(share > 0, nearest, farthest), self.depth)
 
-    def close_gaps(self, chance: float) -> None:
-        """Bridge gaps narrower than a matching window, as between fingers."""
-        reach = self._pixels(0.006)
+    def close_gaps(self, amount: Tensor) -> None:
+        """Bridge gaps narrower than a matching window, as between fingers; 0 to 1 for all."""
+        reach = self._pixels(0.009)
         closed = -_extreme(-_extreme(self.depth, reach), reach)
-        bridged = self._swell.flip(1) < self.draw(-0.5, 3.0, chance) - 1.5
-        self.depth = torch.where(bridged & (self.pitch * reach < 0.012), closed, self.depth)
+        bridged = self._swell.flip(1) < 4 * amount - 2
+        self.depth = torch.where(bridged & (self.pitch * reach < 0.016), closed, self.depth)
+
+    def flatten_relief(self, share: Tensor) -> None:
+        """Press low, narrow things, such as fingers lying on a table, a `share` of the way flat."""
+        reach = self._pixels(0.012)
+        relief = _extreme(-_extreme(-self.depth, reach), reach) - self.depth
+        self.depth = self.depth + relief * (relief < 0.03) * (share * (1 + 0.3 * self._swell))
 
     def smear(self, spread: Tensor, across: Tensor) -> None:
         """Blur by `spread` metres, but not over steps deeper than `across`."""
@@ -107,6 +113,18 @@ class _Capture:
     def lose_patches(self, amount: Tensor) -> None:
         """Dark or shiny spots; `amount` runs from 0 for none to 1 for many."""
         self.lost |= self._swell.flip(2) + self._patches + 0.4 * self._grain > 4.5 - 3 * amount
+
+    def lose_dark_surfaces(self, skin: Tensor) -> None:
+        """Wide areas that fray into speckle, leaving islands of any shape. Skin is bright."""
+        fraying = self.draw(0.0, 0.5) * self._grain.flip(1, 2) + self.draw(0.0, 0.7) * self._patches
+        darkness = self._field(0.13) + self.draw(0.0, 0.8) * self._swell.flip(1) + fraying
+        self.lost |= ~skin & (darkness > 9 - self.draw(7.5, 10.0, 0.35))
+
+    def lose_mismatches(self, amount: Tensor) -> None:
+        """Large holes near edges, where the two pictures of a stereo pair fail to match."""
+        near_edge = self.depth - _extreme(self.depth, self._pixels(0.012)) > _STEP
+        near_edge |= -_extreme(-self.depth, self._pixels(0.009)) - self.depth > 2 * _STEP
+        self.lost |= near_edge & (self._swell.flip(1, 2) + 0.3 * self._patches > 3.5 - 3 * amount)
 
     def add_noise(self, fine: Tensor, medium: Tensor, coarse: Tensor, step: Tensor) -> None:
         """Noise at three scales, then rounding to `step`. All grow behind the hand."""
@@ -184,12 +202,17 @@ def _time_of_flight(capture: _Capture) -> None:
 
 def _stereo(capture: _Capture) -> None:
     draw = capture.draw
-    capture.grow_edges(draw(0.0, 0.004))
-    capture.close_gaps(0.9)
-    capture.smear(draw(0.002, 0.012), across=draw(0.025, 0.075))
+    # The matching window is so many pixels wide, so it covers less of a near hand.
+    window = (capture.distance / 0.6).clamp(max=1)
+    capture.flatten_relief(window * draw(0.0, 0.9, 0.6))
+    capture.grow_edges(window * draw(0.0, 0.005))
+    capture.grow_edges(window * draw(0.0, 0.006, 0.6), window=0.006)
+    capture.close_gaps(window * draw(0.1, 1.0, 0.85))
+    capture.smear(window * draw(0.002, 0.012), across=draw(0.025, 0.075))
     capture.cast_shadows(draw(0.015, 0.09, 0.9))
     capture.lose_slopes(draw(4.0, 30.0))
     capture.lose_patches(draw(0.0, 0.8, 0.6))
+    capture.lose_mismatches(draw(0.0, 1.0, 0.4))
     capture.add_noise(
         draw(0, 0.0005), draw(0.0003, 0.0018), draw(0.0005, 0.0035), step=draw(0.001, 0.001)
     )
@@ -205,6 +228,7 @@ SENSORS: dict[str, Callable[[_Capture], None]] = {
 def sense(
     dice: Dice,
     depth: Float[Tensor, "n height width"],
+    skin: Bool[Tensor, "n height width"],
     focal: Float[Tensor, "n"],
     distance: Float[Tensor, "n"],
     odds: Sequence[float] | Float[Tensor, "n 3"] = (1, 1, 1),
@@ -217,5 +241,6 @@ def sense(
         if len(rows := (kinds == kind).nonzero()[:, 0]):
             capture = _Capture(dice, depth[rows], distance[rows] / focal[rows], distance[rows])
             sensor(capture)
+            capture.lose_dark_surfaces(skin[rows])
             sensed[rows] = capture.finish()
     return sensed

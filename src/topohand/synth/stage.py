@@ -1,7 +1,6 @@
 """Where a scene happens: the spot the camera watches, which way is up, and the table if any."""
 
 from dataclasses import dataclass, fields
-from typing import Self
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -43,7 +42,7 @@ class Stage:
     """Nothing but the hand and a stump of arm, as in pictures that were segmented."""
 
     @classmethod
-    def sample(cls, dice: Dice, count: int, mix: SceneMix) -> Self:
+    def sample(cls, dice: Dice, count: int, mix: SceneMix) -> "Stage":
         sight = dice.uniform(-mix.field, mix.field, count, 3) * dice.tensor([1, 0.75, 0])
         sight = unit(sight + dice.tensor([0, 0, 1]))
         # The geometric mean of two draws favours the middle of the range.
@@ -64,7 +63,7 @@ class Stage:
     def __len__(self) -> int:
         return len(self.scenes)
 
-    def __getitem__(self, rows: Tensor) -> Self:
+    def __getitem__(self, rows: Tensor) -> "Stage":
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def level_frame(self, dice: Dice) -> Float[Tensor, "n 3 3"]:

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
 
 import msgspec
 import safetensors.torch
@@ -34,7 +33,7 @@ class Checkpoint:
         seconds: float,
         network: nn.Module,
         optimisers: list[Optimizer],
-    ) -> Self:
+    ) -> "Checkpoint":
         tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
         for number, optimiser in enumerate(optimisers):
             for index, state in optimiser.state_dict()["state"].items():
@@ -42,7 +41,7 @@ class Checkpoint:
         return cls(recipe, step, seconds, {name: x.contiguous() for name, x in tensors.items()})
 
     @classmethod
-    def load(cls, run: Path) -> Self:
+    def load(cls, run: Path) -> "Checkpoint":
         path = run / FILE_NAME
         if not path.is_file():
             raise InputError(f"{run}: no {FILE_NAME} here; give the folder of a training run")

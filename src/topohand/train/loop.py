@@ -1,24 +1,20 @@
 """The training loop, the same for every recipe."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
 
 from topohand.errors import InputError
 from topohand.synth.dice import Dice
 from topohand.synth.scenes import SceneSampler
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
+from topohand.train.log import Log
 from topohand.train.recipes import Recipe
 from topohand.train.team import Team
 
-_LOG_EVERY_STEPS = 50
 _LARGEST_GRADIENT = 5.0
 
 
@@ -29,7 +25,7 @@ class Trainer:
         self.recipe, self.team, self.mixed_precision = recipe, team, mixed_precision
         torch.manual_seed(recipe.seed)
         self.network = recipe.network(pretrained).to(team.device)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         self.optimisers = recipe.optimisation.build(self.network)
         self.scenes = SceneSampler(recipe.scenes, team.device)
         self.step, self.seconds = 0, 0.0
@@ -103,9 +99,10 @@ def train(
             ) from error
 
     saved_at = trainer.seconds
-    with _Log.open(run, trainer) as log:
+    with closing(Log(run, trainer.step, trainer.progress, silent=not team.leads)) as log:
         while trainer.progress < 1:
-            log.add(trainer.advance())
+            terms = trainer.advance()
+            log.add(terms, trainer.step, trainer.progress)
             due = trainer.seconds - saved_at >= checkpoint_seconds or trainer.progress >= 1
             if due and team.leads:
                 trainer.checkpoint().save(run)
@@ -119,37 +116,3 @@ def _unfinished(recipe: Recipe, run: Path) -> Checkpoint:
     if checkpoint.recipe != recipe:
         raise InputError(f"{run}: begun with other settings; repeat them, or choose another --out")
     return checkpoint
-
-
-@dataclass
-class _Log:
-    """The progress bar and TensorBoard, fed with means over `_LOG_EVERY_STEPS` steps."""
-
-    trainer: Trainer
-    bar: tqdm
-    board: SummaryWriter | None
-    recent: list[dict[str, float]]
-
-    @classmethod
-    @contextmanager
-    def open(cls, run: Path, trainer: Trainer) -> Iterator["_Log"]:
-        leads = trainer.team.leads
-        board = SummaryWriter(str(run), purge_step=trainer.step + 1) if leads else None
-        layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        with tqdm(total=1.0, initial=trainer.progress, bar_format=layout, disable=not leads) as bar:
-            try:
-                yield cls(trainer, bar, board, [])
-            finally:
-                if board:
-                    board.close()
-
-    def add(self, terms: dict[str, float]) -> None:
-        self.recent.append(terms)
-        step, progress = self.trainer.step, self.trainer.progress
-        self.bar.update(min(progress, 1.0) - self.bar.n)
-        if step % _LOG_EVERY_STEPS == 0 or progress >= 1:
-            means = {name: np.mean([row[name] for row in self.recent]) for name in terms}
-            self.recent.clear()
-            self.bar.set_postfix({"step": str(step)} | means)
-            for name, mean in means.items() if self.board else ():
-                self.board.add_scalar(f"loss/{name}", mean, step)

@@ -66,7 +66,7 @@ class EstimatorRecipe(Recipe):
 
     def batch(self, dice: Dice, scenes: Scenes) -> Crops:
         if self.model.confidence:
-            return render_crops(dice, scenes, self.model.crop, decoys=0.08, wrong_sides=0.2)
+            return render_crops(dice, scenes, self.model.crop, decoys=0.11, wrong_sides=0.2)
         return render_crops(dice, scenes, self.model.crop)
 
     def loss(self, network: HandGCNFormer, output: Any, batch: Crops) -> losses.Terms:
