@@ -9,7 +9,7 @@ from topohand.synth.raster import Meshes
 from topohand.synth.solids import blobs, boxes
 from topohand.synth.stage import Stage, clear_of_sight
 
-_FURNITURE, _CLUTTER, _STICKS = 10, 8, 7
+_FURNITURE, _CLUTTER, _HEAP, _STICKS = 10, 8, 22, 7
 _WALL_HALF_SIZES = (0.05, 6.0, 6.0)
 
 
@@ -20,6 +20,7 @@ def surroundings(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
         _tables(dice, stage[stage.at_table]),
         *_furniture(dice, stage),
         *_clutter(dice, stage, joints),
+        *_heaps(dice, stage, joints),
         _thickets(dice, stage, joints),
     ]
 
@@ -70,11 +71,24 @@ def _clutter(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
     standing = stage.at_table[:, None].expand(shape)
     drop = (stage.height(centres) - extents[..., 0]) * standing
     centres = centres - drop[..., None] * stage.up[:, None]
-    radius = extents.amax(-1)
-    kept = torch.cdist(centres, joints).amin(-1) > radius + 0.012
-    kept &= clear_of_sight(centres, radius + 0.03, spot) & (length(centres) > radius + 0.15)
+    kept = _out_of_the_way(stage, joints, centres, extents)
     kept &= standing | dice.chance(0.35, *shape)
     return _things(dice, stage, kept, centres, extents, standing)
+
+
+def _heaps(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
+    """Small things jumbled together, as on a desk: about as bumpy as a fist."""
+    count, shape = len(stage), (len(stage), _HEAP)
+    spot = stage.spot[:, None]
+    root = spot * dice.uniform(0.9, 1.7, count, 1, 1) + 0.28 * dice.direction(count, 1)
+    scatter = dice.normal(dice.log_uniform(0.025, 0.12, count, 1, 1), *shape, 3)
+    extents = dice.log_uniform(0.012, 0.04, count, 1, 1) * dice.log_uniform(0.35, 2.2, *shape, 3)
+    drop = (stage.height(root + scatter) - dice.uniform(0.0, 0.05, *shape)) * stage.at_table[
+        :, None
+    ]
+    centres = root + scatter - drop[..., None] * stage.up[:, None]
+    kept = dice.chance(0.6, count, 1) & _out_of_the_way(stage, joints, centres, extents)
+    return _things(dice, stage, kept, centres, extents, dice.chance(0.25, *shape))
 
 
 def _thickets(dice: Dice, stage: Stage, joints: Tensor) -> Meshes:
@@ -90,9 +104,16 @@ def _thickets(dice: Dice, stage: Stage, joints: Tensor) -> Meshes:
     extents = torch.cat([reach[..., None], girths], dim=-1)
     axes = frame(directions, dice.direction(*shape)) * extents[:, :, None]
     kept = (dice.chance(0.35, count) & ~stage.bare)[:, None] & dice.chance(0.75, *shape)
-    kept &= clear_of_sight(centres, reach + 0.04, spot) & (centres[..., 2] > reach + 0.15)
-    kept &= torch.cdist(centres, joints).amin(-1) > reach + 0.02
+    kept &= _out_of_the_way(stage, joints, centres, extents)
     return boxes(stage.scenes[kept.nonzero()[:, 0]], centres[kept], axes[kept])
+
+
+def _out_of_the_way(stage: Stage, joints: Tensor, centres: Tensor, extents: Tensor) -> Tensor:
+    """Whether things are clear of the hands, the camera, and the middle of the view between."""
+    radius = extents.amax(-1)
+    off_hands = torch.cdist(centres, joints).amin(-1) > radius + 0.012
+    off_camera = length(centres) > radius + 0.15
+    return off_hands & off_camera & clear_of_sight(centres, radius + 0.035, stage.spot[:, None])
 
 
 def _things(

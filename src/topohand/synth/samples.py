@@ -127,7 +127,10 @@ def _decoys(dice: Dice, scenes: Scenes) -> Tensor:
         instances, vertices, _ = group.vertices.shape
         if group.labels is None:
             rows = torch.arange(instances, device=dice.device)
-            points.append(group.vertices[rows, dice.index(vertices, instances)])
+            corners = group.vertices[rows, dice.index(vertices, instances)]
+            points.append(
+                corners.lerp(group.vertices.mean(1), dice.uniform(0.0, 1.0, instances, 1))
+            )
             owners.append(group.scenes)
     # Wherever else it looks, a scene always offers the forearm.
     forearms = scenes.joints[:, 0, 0] - hand_heading(scenes.joints[:, 0]) * 1.3
