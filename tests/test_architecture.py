@@ -9,8 +9,8 @@ import topohand
 
 PACKAGE = Path(topohand.__file__).parent
 LAYERS = [
-    {"arrays", "errors", "skeleton", "geometry", "camera_files", "camera", "depth", "hand"},
-    {"crop", "hand_model"},
+    {"arrays", "errors", "skeleton", "geometry", "camera_files", "camera", "depth"},
+    {"crop", "hand_model", "mesh", "hand"},
     {"io"},
     {"runtime"},
     {"hand_tracker", "draw", "__init__"},

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import staging
+import trimesh
 from PIL import Image
 
 from topohand import HandTracker
@@ -115,13 +116,39 @@ def test_outputs_never_replace_inputs(topohand, recording):
     for arguments in (
         (recording, "--out", camera),
         (recording, "--overlay", recording / "depth"),
-        (recording, "--overlay", recording / "color"),
         (first, "--camera", camera, "--overlay", recording / "depth/../depth/1.png"),
         (first, "--camera", camera, "--overlay", recording / "depth"),
         (first, "--camera", camera, "--out", camera),
     ):
         topohand("predict", *arguments).assert_refused("one of the inputs")
     assert before == {path: path.read_bytes() for path in recording.rglob("*") if path.is_file()}
+
+
+def test_overlays_replace_overlays_but_not_other_pictures(topohand, recording, tmp_path):
+    photo = save(recording / "rgb/10.png", np.full((480, 640, 3), 7, "u1"))
+    before = photo.read_bytes()
+    topohand("predict", recording, "--overlay", photo.parent).assert_refused(photo, "no overlay")
+    assert list(photo.parent.iterdir()) == [photo]
+    assert photo.read_bytes() == before
+    for _ in range(2):
+        assert topohand("predict", recording, "--overlay", tmp_path / "drawn").status == 0
+
+
+@pytest.mark.parametrize("name", ["hands.glb", "hands.OBJ"])
+def test_mesh_files_hold_the_meshes_of_the_rows(topohand, recording, tmp_path, name):
+    two = staging.hand((0.15, 0.08, 0.6)), staging.hand((-0.15, 0.08, 0.6), left=True)
+    picture, out = save(tmp_path / "two.png", staging.millimetres(*two)), tmp_path / name
+    (row,) = topohand("predict", picture, *CAMERA, "--mesh").rows
+    assert topohand("predict", picture, *CAMERA, "--out", out).rows == []
+    written = trimesh.load_mesh(out, process=False).triangles
+    expected = np.concatenate(
+        [np.array(x["mesh"]["vertices"])[x["mesh"]["faces"]] for x in row["hands"]]
+    )
+    assert len(row["hands"]) == 2
+    assert np.sort(written, axis=0) == pytest.approx(np.sort(expected, axis=0), abs=1e-5)
+    topohand("predict", recording, "--out", out).assert_refused(out, "one frame")
+    empty = recording / "depth/2.PNG"
+    topohand("predict", empty, *CAMERA, "--out", out).assert_refused(empty, "no hand")
 
 
 def test_a_broken_frame_keeps_earlier_rows_and_earlier_results(topohand, recording, tmp_path):

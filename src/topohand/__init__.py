@@ -4,5 +4,6 @@ from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.hand import Hand
 from topohand.hand_tracker import HandTracker
+from topohand.mesh import Mesh
 
-__all__ = ["Camera", "Hand", "HandTracker", "InputError"]
+__all__ = ["Camera", "Hand", "HandTracker", "InputError", "Mesh"]

@@ -55,6 +55,15 @@ class Camera:
         focal, principal = (constant(x, points) for x in ([self.fx, self.fy], [self.cx, self.cy]))
         return points[..., :2] / points[..., 2:] * focal + principal
 
+    def to_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+        """From the camera frame to the frame of the results, which without a world is the same."""
+        pose = self.world_from_camera
+        return points.copy() if pose is None else points @ pose[:3, :3].T + pose[:3, 3]
+
+    def from_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+        pose = self.world_from_camera
+        return points.copy() if pose is None else (points - pose[:3, 3]) @ pose[:3, :3]
+
     def check_picture(self, height: int, width: int) -> None:
         """Refuse a picture that this camera cannot have taken."""
         remedy = "use the intrinsics of the depth stream at this resolution"

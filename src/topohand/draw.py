@@ -1,4 +1,4 @@
-"""Pictures for people: shaded depth with skeletons over it."""
+"""Pictures for people: shaded depth with hands over it."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,11 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from topohand.camera import Camera
 from topohand.depth import DepthPicture
+from topohand.geometry import cross, length, unit
 from topohand.hand import Hand
+from topohand.mesh import Mesh
 from topohand.skeleton import HAND, WRIST
 
 Picture = UInt8[np.ndarray, "height width 3"]
@@ -15,6 +18,7 @@ Picture = UInt8[np.ndarray, "height width 3"]
 
 _FINGER_COLOURS = ((255, 92, 82), (255, 184, 48), (74, 214, 109), (56, 176, 255), (197, 120, 255))
 _NEAR_TINT, _FAR_TINT = np.array([[250, 244, 232], [52, 66, 98]], np.float32)
+_MESH_COLOUR = (150, 200, 235)
 _SUBPIXEL_BITS = 4
 
 
@@ -38,8 +42,7 @@ def shaded(picture: DepthPicture) -> Picture:
 
 def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: str = "") -> None:
     thickness = max(1, round(np.ptp(pixels, axis=0).max() / 70))
-    # Joints far outside the picture would overflow OpenCV's integers.
-    points = (pixels.clip(-1e5, 1e5) * 2**_SUBPIXEL_BITS).round().astype(int).tolist()
+    points = _fixed_point(pixels).tolist()
     for start, end in HAND.bones:
         colour = _FINGER_COLOURS[(end - 1) // 4]
         cv2.line(canvas, points[start], points[end], colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
@@ -56,9 +59,25 @@ def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: s
         )
 
 
+def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
+    """Paint the faces that look at the camera, far ones first."""
+    vertices = camera.from_world(mesh.vertices)
+    a, b, c = vertices[mesh.faces.T]
+    light = -(unit(cross(b - a, c - a)) * unit(a)).sum(1)
+    order = np.argsort(-length(a + b + c))
+    order = order[light[order] > 0]
+    colours = (0.3 + 0.7 * light[order, None]) * _MESH_COLOUR
+    corners = _fixed_point(camera.project(vertices))[mesh.faces[order]]
+    for triangle, colour in zip(corners, colours.tolist(), strict=True):
+        cv2.fillConvexPoly(canvas, triangle, colour, cv2.LINE_8, _SUBPIXEL_BITS)
+
+
 def overlay(picture: DepthPicture, hands: Sequence[Hand]) -> Picture:
     canvas = shaded(picture)
-    for hand in hands:
+    remoteness = [length(picture.camera.from_world(hand.joints)).mean() for hand in hands]
+    for hand in (hands[index] for index in np.argsort(remoteness)[::-1]):
+        if hand.mesh:
+            draw_mesh(canvas, hand.mesh, picture.camera)
         draw_skeleton(canvas, hand.pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
     return canvas
 
@@ -67,3 +86,8 @@ def contact_sheet(tiles: Sequence[Picture], columns: int) -> Picture:
     blanks = [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     cells = [*tiles, *blanks]
     return np.vstack([np.hstack(cells[i : i + columns]) for i in range(0, len(cells), columns)])
+
+
+def _fixed_point(pixels: np.ndarray) -> np.ndarray:
+    # Points far outside the picture would overflow OpenCV's integers.
+    return (pixels.clip(-1e5, 1e5) * 2**_SUBPIXEL_BITS).round().astype(np.int32)

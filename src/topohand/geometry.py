@@ -1,5 +1,6 @@
-"""Vectors and rotations as pure functions of any batch shape, for NumPy and torch alike."""
+"""Vectors and rotations as pure functions. Those that take an `Array` serve NumPy and torch."""
 
+import numpy as np
 from jaxtyping import Float
 
 from topohand.arrays import Array, constant, namespace
@@ -38,7 +39,20 @@ def rotation_from_vector(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "
     return identity + xp.sinc(turns) * skew + 0.5 * xp.sinc(turns / 2) ** 2 * (skew @ skew)
 
 
-def transform(
-    points: Float[Array, "*batch n 3"], target_from_source: Float[Array, "4 4"]
-) -> Float[Array, "*batch n 3"]:
-    return points @ target_from_source[:3, :3].mT + target_from_source[:3, 3]
+def turn_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Array:
+    """The axis-angle vector of the shortest turn from one direction to another."""
+    normal = cross(start, end)
+    angle = namespace(normal).arctan2(length(normal), (start * end).sum(-1))
+    return unit(normal) * angle[..., None]
+
+
+def best_turn(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]) -> np.ndarray:
+    """The axis-angle vector that best lines up two sets of points, by Davenport's quaternion."""
+    source = source - source.mean(0)
+    products, torque = target.T @ source, cross(source, target).sum(0)
+    gains = np.eye(4) * products.trace()
+    gains[:3, :3] = products + products.T - gains[:3, :3]
+    gains[3, :3] = gains[:3, 3] = torque
+    quaternion = np.linalg.eigh(gains).eigenvectors[:, -1]
+    axis, cosine = np.copysign(1, quaternion[3]) * quaternion[:3], abs(quaternion[3])
+    return unit(axis) * 2 * np.arctan2(length(axis), cosine)

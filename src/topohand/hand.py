@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from topohand.geometry import frame
+from topohand.mesh import Mesh
 from topohand.skeleton import INDEX_KNUCKLE, LITTLE_KNUCKLE, WRIST, hand_heading
 
 
@@ -28,6 +29,8 @@ class Hand:
     """The expected error of each joint."""
     wrist_pose: Float[np.ndarray, "4 4"]
     """From the palm frame: origin at the wrist, x to the middle knuckle, z out of the back."""
+    mesh: Mesh | None = None
+    """If the tracker was asked for meshes."""
 
 
 def wrist_pose(joints: Float[np.ndarray, "21 3"], is_left: bool) -> Float[np.ndarray, "4 4"]:

@@ -25,7 +25,7 @@ _JOINT_ORDER = [0, *(i for tip, parts in enumerate(FINGER_PARTS) for i in (*part
 _BONE_ENDS = [4, 2, 3, 17, 5, 6, 18, 8, 9, 20, 11, 12, 19, 14, 15, 16]
 
 # The rig's knuckles pivot near the finger webs; anatomical ones lie 13% nearer the wrist.
-_REACH_FROM_WRIST = [[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in range(21)]
+REACH_FROM_WRIST = [[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in range(21)]
 
 
 @dataclass(frozen=True)
@@ -92,15 +92,23 @@ class HandModel:
 
     def joints_only(self) -> "HandModel":
         """A model with the same joints and no skin but the fingertips, for speed."""
-        tips = self.tip_vertices
+        tips = namespace(self.on_hand).zeros_like(self.on_hand)
+        tips[self.tip_vertices] = True
+        return self._with_vertices(tips)
+
+    def without_forearm(self) -> "HandModel":
+        return self._with_vertices(self.on_hand)
+
+    def _with_vertices(self, kept: Array) -> "HandModel":
+        renumbered = kept.cumsum(0) - 1
         return replace(
             self,
-            template=self.template[tips],
-            faces=self.faces[:0],
-            skin_weights=self.skin_weights[tips],
-            shape_offsets=self.shape_offsets[:, tips],
-            tip_vertices=namespace(tips).arange(5, device=tips.device),
-            on_hand=self.on_hand[tips],
+            template=self.template[kept],
+            faces=renumbered[self.faces[kept[self.faces].all(1)]],
+            skin_weights=self.skin_weights[kept],
+            shape_offsets=self.shape_offsets[:, kept],
+            tip_vertices=renumbered[self.tip_vertices],
+            on_hand=self.on_hand[kept],
         )
 
     def __call__(self, hand: HandParameters) -> PosedHand:
@@ -123,7 +131,7 @@ class HandModel:
 
         wrist = pivots[..., :1, :]
         rig = xp.concat([pivots, vertices[..., self.tip_vertices, :]], axis=-2)
-        joints = wrist + (rig[..., _JOINT_ORDER, :] - wrist) * constant(_REACH_FROM_WRIST, wrist)
+        joints = wrist + (rig[..., _JOINT_ORDER, :] - wrist) * constant(REACH_FROM_WRIST, wrist)
 
         factor = mirror if hand.scale is None else mirror * hand.scale[..., None, None]
         shift = 0 if hand.translation is None else hand.translation[..., None, :]

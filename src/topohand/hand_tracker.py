@@ -9,8 +9,8 @@ from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.depth import DepthPicture
 from topohand.errors import InputError
-from topohand.geometry import transform
 from topohand.hand import Hand, wrist_pose
+from topohand.mesh import MeshFitter
 from topohand.runtime.estimator import Sighting
 from topohand.runtime.finder import Finder
 from topohand.runtime.networks import load_networks
@@ -25,6 +25,7 @@ class HandTracker:
     Args:
         camera: The camera of the depth pictures.
         max_hands: The most hands to report in a frame.
+        mesh: Also give each hand a `mesh`.
         depth_scale: Metres per unit. Without it, integers are millimetres and floats are metres.
         model: A weights file from `topohand export`, or a folder of them, in place of shipped ones.
         device: "auto" is the CPU, where the shipped networks need about a millisecond.
@@ -35,6 +36,7 @@ class HandTracker:
         camera: Camera | None = None,
         *,
         max_hands: int = 2,
+        mesh: bool = False,
         depth_scale: float | None = None,
         model: str | PathLike[str] | None = None,
         device: Device = "auto",
@@ -52,13 +54,14 @@ class HandTracker:
             networks = networks.moved(on_cuda)
         self.camera, self.max_hands, self.depth_scale = camera, max_hands, depth_scale
         self._finder = Finder(networks)
+        self._mesh_fitter = MeshFitter() if mesh else None
         self.reset()
 
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
         picture = self._picture(color, depth)
         sightings = self._finder.find(picture, self.max_hands)
-        return [_hand(id, sighting, picture.camera) for id, sighting in enumerate(sightings)]
+        return [self._hand(id, sighting, picture.camera) for id, sighting in enumerate(sightings)]
 
     def track(
         self, color: Array | None = None, depth: Array | None = None, time: float | None = None
@@ -68,7 +71,7 @@ class HandTracker:
         sightings = self._tracks.update(
             picture, self.max_hands, None if time is None else float(time)
         )
-        return [_hand(id, sighting, picture.camera) for id, sighting in sightings.items()]
+        return [self._hand(id, sighting, picture.camera) for id, sighting in sightings.items()]
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
@@ -84,17 +87,15 @@ class HandTracker:
             raise InputError("depth needs a camera; use HandTracker(Camera(fx, fy, cx, cy))")
         return DepthPicture.checked(depth, self.camera, self.depth_scale)
 
-
-def _hand(id: int, sighting: Sighting, camera: Camera) -> Hand:
-    joints = sighting.joints.copy()
-    if camera.world_from_camera is not None:
-        joints = transform(joints, camera.world_from_camera)
-    return Hand(
-        id=id,
-        side="left" if sighting.is_left else "right",
-        score=sighting.score,
-        joints=joints,
-        pixels=camera.project(sighting.joints),
-        uncertainty=sighting.uncertainty.copy(),
-        wrist_pose=wrist_pose(joints, sighting.is_left),
-    )
+    def _hand(self, id: int, sighting: Sighting, camera: Camera) -> Hand:
+        joints = camera.to_world(sighting.joints)
+        return Hand(
+            id=id,
+            side="left" if sighting.is_left else "right",
+            score=sighting.score,
+            joints=joints,
+            pixels=camera.project(sighting.joints),
+            uncertainty=sighting.uncertainty.copy(),
+            wrist_pose=wrist_pose(joints, sighting.is_left),
+            mesh=self._mesh_fitter.fit(joints, sighting.is_left) if self._mesh_fitter else None,
+        )

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -12,15 +11,12 @@ import tyro
 from tqdm import tqdm
 
 from topohand.camera import Camera
+from topohand.cli.outputs import Outputs, Result
 from topohand.depth import DepthPicture
 from topohand.errors import InputError, about
 from topohand.hand_tracker import Device, HandTracker
-from topohand.io.files import replacing
 from topohand.io.inputs import Input
-from topohand.io.pictures import FORMATS, read_depth, write_picture
-from topohand.io.results import json_line
-
-_RESULT_SUFFIXES = (".jsonl", ".ndjson", ".json")
+from topohand.io.pictures import read_depth
 
 
 @dataclass(frozen=True)
@@ -38,103 +34,63 @@ class Predict:
     fps: float | None = None
     """Track the pictures as a clip at this rate. Without it they are unrelated stills."""
     max_hands: int = 2
+    """The most hands to report in a frame."""
+    mesh: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Give each hand a mesh."""
     model: Path | None = None
     """Weights from `topohand export`."""
     device: Device = "auto"
     out: Path | None = None
-    """A .jsonl file, in place of standard output."""
+    """In place of standard output: .jsonl, or .glb or .obj for the meshes of one frame."""
     overlay: Path | None = None
     """Draw the hands: to a picture for one frame, or else to a folder."""
 
 
 def main(arguments: list[str]) -> None:
-    predict(tyro.cli(Predict, prog="topohand predict", args=arguments))
-
-
-def predict(options: Predict) -> None:
-    source = Input.find(options.input, options.depth)
+    options = tyro.cli(Predict, prog="topohand predict", args=arguments)
     if options.fps is not None and not 0 < options.fps < math.inf:
         raise InputError(f"--fps must be above zero, not {options.fps}")
+    given_camera = None if options.camera is None else _parse_camera(options.camera)
+    camera_file = given_camera if isinstance(given_camera, Path) else None
+    source = Input.find(options.input, options.depth, camera_file)
     # What is wrong with the picture itself matters more than a missing camera.
     depth = read_depth(source.depth_pictures[0])
-    camera = _camera(options, source)
-    _check_outputs(options, source)
+    camera = given_camera if isinstance(given_camera, Camera) else source.camera()
+    outputs = Outputs(options.out, options.overlay)
+    outputs.check(source)
     tracker = HandTracker(
         camera,
         max_hands=options.max_hands,
+        mesh=options.mesh or outputs.needs_meshes,
         depth_scale=options.depth_scale,
         model=options.model,
         device=options.device,
     )
 
     summary = _Summary()
-    with replacing(options.out) if options.out else nullcontext(sys.stdout.buffer) as rows:
-        for frame, path in enumerate(
-            tqdm(source.depth_pictures, disable=None, leave=False, delay=1)
-        ):
+    paths = tqdm(source.depth_pictures, unit=" frames", disable=None, leave=False, delay=1)
+    with outputs.open() as write:
+        for frame, path in enumerate(paths):
             depth = read_depth(path) if frame else depth
-            time = None if options.fps is None else frame / options.fps
             with about(path):
                 picture = DepthPicture.checked(depth, camera, options.depth_scale)
+            time = None if options.fps is None else frame / options.fps
             hands = (
-                tracker.detect(depth=depth)
-                if time is None
-                else tracker.track(depth=depth, time=time)
+                tracker.detect(depth=depth) if time is None else tracker.track(None, depth, time)
             )
-            rows.write(json_line(frame, path.name, time, hands))
-            rows.flush()
-            if options.overlay:
-                # OpenCV takes a tenth of a second to import, and only drawing needs it.
-                from topohand.draw import overlay
-
-                write_picture(_overlay_path(options.overlay, path), overlay(picture, hands))
+            write(Result(frame, path, time, picture, hands))
             summary.add(picture, bool(hands))
     print(summary, file=sys.stderr)
 
 
-def _camera(options: Predict, source: Input) -> Camera:
-    if options.camera is None:
-        if source.camera_file is None:
-            raise InputError(
-                f"{options.input}: depth needs a camera; add --camera FILE or --camera fx,fy,cx,cy"
-            )
-        return Camera.load(source.camera_file)
-    if "," not in options.camera or Path(options.camera).exists():
-        return Camera.load(options.camera)
+def _parse_camera(text: str) -> Camera | Path:
+    if "," not in text or Path(text).exists():
+        return Path(text)
     try:
-        fx, fy, cx, cy = map(float, options.camera.split(","))
+        fx, fy, cx, cy = map(float, text.split(","))
     except ValueError as error:
-        raise InputError(
-            f"--camera {options.camera}: not a file, nor four numbers fx,fy,cx,cy"
-        ) from error
+        raise InputError(f"--camera {text}: not a file, nor four numbers fx,fy,cx,cy") from error
     return Camera(fx, fy, cx, cy)
-
-
-def _check_outputs(options: Predict, source: Input) -> None:
-    out, overlay = options.out, options.overlay
-    if out and (out.suffix.lower() not in _RESULT_SUFFIXES or out.is_dir()):
-        raise InputError(f"{out}: results are JSON Lines; give --out a file ending in .jsonl")
-    targets = [out] if out else []
-    if overlay:
-        if _is_picture(overlay) and len(source.depth_pictures) > 1:
-            raise InputError(
-                f"{overlay}: one picture cannot hold many frames; give --overlay a folder"
-            )
-        targets += [overlay, *(_overlay_path(overlay, path) for path in source.depth_pictures)]
-    protected = source.protected | {Path(options.camera or options.input).resolve()}
-    for target in targets:
-        if target.resolve() in protected:
-            raise InputError(f"{target}: is one of the inputs; write the output somewhere else")
-
-
-def _is_picture(path: Path) -> bool:
-    return path.suffix.lower() in FORMATS
-
-
-def _overlay_path(overlay: Path, source: Path) -> Path:
-    if _is_picture(overlay):
-        return overlay
-    return overlay / (source.name if source.suffix.lower() == ".png" else f"{source.name}.png")
 
 
 @dataclass

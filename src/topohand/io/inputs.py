@@ -5,41 +5,48 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.io.pictures import FORMATS
 
 
 @dataclass(frozen=True)
 class Input:
+    path: Path
     depth_pictures: list[Path]
     """In natural order."""
     camera_file: Path | None
-    """The `camera.json` of a folder, if it has one."""
     protected: frozenset[Path]
     """Resolved files and folders that outputs must stay out of."""
 
     @classmethod
-    def find(cls, path: Path, depth: Path | None = None) -> "Input":
+    def find(
+        cls, path: Path, depth: Path | None = None, camera_file: Path | None = None
+    ) -> "Input":
         """`path` is a picture, a folder of them, or a folder with `depth/` and `camera.json`.
 
-        If `depth` is given, the depth pictures are there and `path` holds their colour.
+        `depth` and `camera_file` take the place of what `path` holds.
         """
-        for given in (path, depth or path):
+        source = depth or path
+        for given in (path, source):
             if not given.exists():
                 raise InputError(f"{given}: no such file or folder; check the path")
-        source = depth or path
         if (source / "depth").is_dir():
             source = source / "depth"
         elif (source / "color").is_dir():
             raise InputError(f"{source}: has color/ but no depth/, and topohand needs depth")
         pictures = _pictures_in(source) if source.is_dir() else [source]
-        camera_file = path / "camera.json"
-        protected = (path, source, path / "color", camera_file, *pictures)
-        return cls(
-            pictures,
-            camera_file if camera_file.is_file() else None,
-            frozenset(place.resolve() for place in protected),
-        )
+        own_camera = path / "camera.json"
+        camera_file = camera_file or (own_camera if own_camera.is_file() else None)
+        protected = filter(None, (path, source, own_camera, camera_file, *pictures))
+        return cls(path, pictures, camera_file, frozenset(place.resolve() for place in protected))
+
+    def camera(self) -> Camera:
+        if self.camera_file is None:
+            raise InputError(
+                f"{self.path}: depth needs a camera; add --camera FILE or --camera fx,fy,cx,cy"
+            )
+        return Camera.load(self.camera_file)
 
 
 def _pictures_in(folder: Path) -> list[Path]:

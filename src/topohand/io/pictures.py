@@ -1,10 +1,11 @@
 """Reading depth pictures and writing pictures of any kind."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from topohand.errors import InputError
 from topohand.io.files import replacing
@@ -55,5 +56,15 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
     """RGB, or one-channel depth, in the format that the suffix names."""
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"{path}: not a picture's name; end it in one of {', '.join(FORMATS)}")
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", "topohand")
     with replacing(path) as file:
-        Image.fromarray(picture).save(file, FORMATS[path.suffix.lower()], compress_level=3)
+        image_format = FORMATS[path.suffix.lower()]
+        Image.fromarray(picture).save(file, image_format, compress_level=1, pnginfo=notes)
+
+
+def is_drawing(path: Path) -> bool:
+    """Whether this is a colour PNG that `write_picture` wrote."""
+    with suppress(OSError), Image.open(path, formats=["PNG"]) as picture:
+        return picture.mode == "RGB" and picture.info.get("Software") == "topohand"
+    return False

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from topohand.geometry import cross, frame, length, rotation_from_vector, unit
+from topohand.geometry import frame, length, rotation_from_vector, turn_between, unit
 from topohand.hand_model import HandModel, HandParameters
 from topohand.skeleton import (
     INDEX_KNUCKLE,
@@ -67,7 +67,7 @@ class HandSampler:
         palm, forearm = _orientations(dice, stage, styles == Style.FLAT)
         if left:
             palm = palm * dice.tensor([1, 1, -1])
-        bend = _turn_between(self._arm_axis, (forearm[:, None] @ palm)[:, 0])
+        bend = turn_between(self._arm_axis, (forearm[:, None] @ palm)[:, 0])
         build = _build(dice, self._poses.sample(dice, styles))
         posed = self._model(replace(build, forearm=bend))
 
@@ -151,12 +151,6 @@ def _orientations(dice: Dice, stage: Stage, flat: Tensor) -> tuple[Tensor, Tenso
     rise = dice.uniform(0.0, 0.8, count, 1) ** 2 + 0.03
     rising = unit(along_table + (rise - (along_table * stage.up).sum(1, keepdim=True)) * stage.up)
     return palm, torch.where(stage.at_table[:, None], rising, forearm)
-
-
-def _turn_between(start: Tensor, end: Tensor) -> Tensor:
-    """The axis-angle vector of the shortest turn between two unit vectors."""
-    normal = cross(start, end)
-    return unit(normal) * torch.atan2(length(normal), (start * end).sum(-1))[:, None]
 
 
 def _held_things(dice: Dice, scenes: Tensor, joints: Tensor) -> Meshes:

@@ -1,0 +1,20 @@
+"""Hand meshes as GLB and OBJ files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import trimesh
+
+from topohand.hand import Hand
+from topohand.io.files import replacing
+
+
+def write_meshes(path: Path, hands: Sequence[Hand]) -> None:
+    """One named object for each hand, in metres and in the frame of its joints."""
+    surfaces = {
+        f"{hand.side}_hand_{hand.id}": trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+        for hand in hands
+        if (mesh := hand.mesh)
+    }
+    with replacing(path) as file:
+        trimesh.Scene(surfaces).export(file, path.suffix.lower()[1:], include_normals=True)
