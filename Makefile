@@ -5,7 +5,7 @@ BIN := .venv/bin
 #   make weights PROCESSES=1 DETECTOR="--minutes 3 --batch-size 256" ESTIMATOR="--minutes 7 --batch-size 512"
 PROCESSES ?= 2
 DETECTOR ?= --minutes 25
-ESTIMATOR ?= --minutes 95
+ESTIMATOR ?= --minutes 95 --echoes 2
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 
 .PHONY: demo test lint benchmark weights

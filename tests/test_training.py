@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from topohand import HandTracker, InputError
 from topohand.crop import CropRule
 from topohand.runtime.networks import Network
-from topohand.train import loop
+from topohand.train import batches, loop
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.muon import orthogonalise
 from topohand.train.optimisation import Optimisation
@@ -58,6 +58,18 @@ def test_mixed_precision_gives_nearly_the_same_loss():
     full, mixed = (loop.Trainer(RECIPE, ALONE, flag, False).advance() for flag in (False, True))
     assert mixed != full
     assert mixed == pytest.approx(full, rel=0.05)
+
+
+def test_batches_are_fresh_unless_they_echo(monkeypatch):
+    monkeypatch.setattr(batches, "_ECHO_DELAY", 2)
+
+    def uses(echoes):
+        source = batches.Batches(replace(RECIPE, echoes=echoes), ALONE)
+        depths = [source.at(step).depth.numpy().tobytes() for step in range(8)]
+        return [depths.index(depth) for depth in depths]
+
+    assert uses(0) == [0, 1, 2, 3, 4, 5, 6, 7]
+    assert uses(1) == [0, 1, 2, 3, 4, 0, 6, 2]
 
 
 def interrupted(run, monkeypatch, at_step=3):

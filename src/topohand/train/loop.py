@@ -4,12 +4,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from topohand.errors import InputError
-from topohand.synth.dice import Dice
-from topohand.synth.scenes import SceneSampler
+from topohand.train.batches import Batches
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.log import Log
 from topohand.train.recipes import Recipe
@@ -27,7 +25,7 @@ class Trainer:
         self.network = recipe.network(pretrained).to(team.device)
         self.network.to(memory_format=torch.channels_last)
         self.optimisers = recipe.optimisation.build(self.network)
-        self.scenes = SceneSampler(recipe.scenes, team.device)
+        self._batches = Batches(recipe, team)
         self.step, self.seconds = 0, 0.0
 
     @property
@@ -45,12 +43,9 @@ class Trainer:
         self.step, self.seconds = checkpoint.step, checkpoint.seconds
 
     def advance(self) -> dict[str, float]:
-        """Render a fresh batch and learn from it. Returns the terms of the loss."""
+        """Learn from one batch. Returns the terms of the loss."""
         recipe, team, began = self.recipe, self.team, time.perf_counter()
-        # Seeding every step by its number lets a resumed run draw what it would have drawn.
-        (seed,) = np.random.SeedSequence([recipe.seed, self.step, team.rank]).generate_state(1)
-        dice = Dice(int(seed), team.device)
-        batch = recipe.batch(dice, self.scenes.sample(dice, -(-recipe.batch_size // team.size)))
+        batch = self._batches.at(self.step)
         with torch.autocast(team.device.type, torch.bfloat16, enabled=self.mixed_precision):
             output = self.network(batch.depth)
         terms = recipe.loss(self.network, output, batch)
@@ -71,7 +66,7 @@ class Trainer:
             optimiser.step()
 
         # The team keeps one clock, so that all its members stop at the same step.
-        spent = dice.tensor([time.perf_counter() - began])
+        spent = torch.tensor([time.perf_counter() - began], device=team.device)
         team.average([spent])
         self.step, self.seconds = self.step + 1, self.seconds + float(spent)
         return dict(zip(terms, values.tolist(), strict=True))

@@ -29,6 +29,8 @@ class Recipe(ABC):
     """A budget in training time; the schedule stretches to fit it."""
     batch_size: int
     """Over all processes."""
+    echoes: int = 0
+    """Times that each batch comes back later. On a CPU, rendering is 40% of a fresh step."""
     seed: int = 0
     optimisation: Optimisation = Optimisation()
     scenes: SceneMix = SceneMix()
@@ -36,6 +38,8 @@ class Recipe(ABC):
     def __post_init__(self) -> None:
         if self.steps < 1 or self.batch_size < 2 or not (self.minutes is None or self.minutes > 0):
             raise InputError("the budget must be above zero and the batch size at least 2")
+        if self.echoes < 0 or self.seed < 0:
+            raise InputError("the seed and the number of echoes cannot be negative")
 
     def progress(self, step: int, seconds: float) -> float:
         """The share of the budget that is spent."""
