@@ -8,7 +8,7 @@ DETECTOR ?= --minutes 25
 ESTIMATOR ?= --minutes 95 --echoes 2
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 
-.PHONY: demo test lint benchmark weights
+.PHONY: demo test lint benchmark weights scores
 
 demo: .venv/.runtime
 	$(BIN)/topohand demo
@@ -28,6 +28,9 @@ benchmark: .venv-benchmark/.ready
 # Run it again after an interruption and it carries on.
 weights: runs/depth-detector/.finished runs/depth-compact/.finished
 	$(BIN)/topohand export $(^D) --out src/topohand/runtime/weights
+
+scores: .venv/.dev
+	$(BIN)/python -c "from topohand.train.scoring import store_scores; print(store_scores())"
 
 runs/depth-detector/.finished: | .venv/.dev
 	$(TRAIN) depth-detector $(DETECTOR) && touch $@

@@ -48,6 +48,12 @@ def test_predicting_imports_no_torch(tmp_path):
     assert printed.splitlines()[-1] == "False"
 
 
+def test_telemetry_is_off_before_onnx_runtime_loads(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os; exit(os.getenv('ORT_DISABLE_TELEMETRY'))")
+    command = [sys.executable, "-c", "import topohand"]
+    assert subprocess.run(command, cwd=tmp_path, env={}, capture_output=True).stderr == b"1\n"
+
+
 def test_a_missing_extra_is_named():
     script = (
         "import sys; sys.modules['torch'] = None; from topohand.cli import main; main(['train'])"

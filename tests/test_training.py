@@ -12,7 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from topohand import HandTracker, InputError
 from topohand.crop import CropRule
-from topohand.runtime.networks import Network
+from topohand.nn.backend import rebuild
+from topohand.runtime.networks import SHIPPED, Network, load_networks
 from topohand.train import batches, loop
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.muon import orthogonalise
@@ -136,6 +137,13 @@ def test_a_run_can_start_from_another(tmp_path):
     )
     with pytest.raises(InputError, match="another network"):
         loop.train(replace(still, model=COMPACT), tmp_path / "third", ALONE, False, first)
+
+
+def test_a_run_can_start_from_shipped_weights(tmp_path):
+    still = replace(RECIPE, model=COMPACT, steps=1, optimisation=Optimisation(learning_rate=0.0))
+    loop.train(still, tmp_path, ALONE, False, start_from=SHIPPED / "depth-estimator.onnx")
+    shipped = rebuild(load_networks().estimator).reduce.weight
+    assert torch.equal(Checkpoint.load(tmp_path).tensors["network/reduce.weight"], shipped)
 
 
 def test_two_processes_share_a_run(tmp_path):

@@ -8,8 +8,8 @@ import tyro
 
 from topohand.errors import InputError
 from topohand.train.checkpoints import Checkpoint
-from topohand.train.export import export, record_scores
-from topohand.train.scoring import TEST_SETS, score
+from topohand.train.export import export
+from topohand.train.scoring import FRAMES, store_scores
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Export:
     """A run's folder; or two, of a detector and an estimator."""
     out: Path | None = None
     """A folder, or an .onnx file for one run. By default the first run's folder."""
-    frames: int = 200
+    frames: int = FRAMES
     """Frames in each test set; 0 skips scoring."""
 
 
@@ -36,9 +36,5 @@ def main(arguments: list[str]) -> None:
     for checkpoint, path in zip(checkpoints, paths, strict=True):
         export(checkpoint, path)
 
-    scores = {}
-    if options.frames > 0:
-        scores = {name: score(out, name, options.frames) for name in TEST_SETS}
-        for path in paths:
-            record_scores(path, scores)
+    scores = store_scores(out, options.frames) if options.frames > 0 else {}
     print(json.dumps({"weights": [str(path) for path in paths], "scores": scores}))

@@ -20,7 +20,7 @@ class Train:
     out: Path
     """The run's folder. If it holds an unfinished run, that run resumes."""
     start_from: Path | None = None
-    """Another run, whose weights this one starts from."""
+    """Another run's folder, or an exported file, whose weights this run starts from."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "mixed", "full"] = "auto"
     """"auto" is mixed (bfloat16) wherever the hardware supports it."""

@@ -38,6 +38,8 @@ class Network:
 
     @classmethod
     def load(cls, path: Path) -> "Network":
+        # For programs that imported ONNX Runtime before topohand could opt out.
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # Layers this small gain little from a second thread, which would spin on a robot's CPU.
@@ -79,7 +81,7 @@ class Networks:
 def load_networks(model: Path | None = None) -> Networks:
     """The networks in the file or folder `model`, and shipped ones for the roles it leaves."""
     given: dict[str, Network] = {}
-    for network in map(Network.load, [] if model is None else _weights_files(model)):
+    for network in map(Network.load, [] if model is None else weights_files(model)):
         if (twin := given.setdefault(network.card["role"], network)) is not network:
             raise InputError(f"{twin.path} and {network.path} do the same job; give one of them")
     refiner = None
@@ -91,7 +93,7 @@ def load_networks(model: Path | None = None) -> Networks:
     return Networks(detector, estimator, refiner)
 
 
-def _weights_files(model: Path) -> list[Path]:
+def weights_files(model: Path) -> list[Path]:
     if not model.exists():
         raise InputError(f"{model}: no such file or folder; check the path of the weights")
     if paths := sorted(model.glob("[!.]*.onnx")) if model.is_dir() else [model]:

@@ -7,6 +7,8 @@ from pathlib import Path
 import torch
 
 from topohand.errors import InputError
+from topohand.nn.backend import rebuild
+from topohand.runtime.networks import Network
 from topohand.train.batches import Batches
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.log import Log
@@ -86,12 +88,7 @@ def train(
     if earlier:
         trainer.resume(earlier)
     elif start_from:
-        try:
-            Checkpoint.load(start_from).restore_network(trainer.network)
-        except RuntimeError as error:
-            raise InputError(
-                f"{start_from}: trained another network; match its settings"
-            ) from error
+        _start_from(start_from, trainer.network)
 
     saved_at = trainer.seconds
     with closing(Log(run, trainer.step, trainer.progress, silent=not team.leads)) as log:
@@ -102,6 +99,17 @@ def train(
             if due and team.leads:
                 trainer.checkpoint().save(run)
                 saved_at = trainer.seconds
+
+
+def _start_from(source: Path, network: torch.nn.Module) -> None:
+    """Copy the weights of a run's folder, or of an exported file."""
+    try:
+        if source.is_file():
+            network.load_state_dict(rebuild(Network.load(source)).state_dict())
+        else:
+            Checkpoint.load(source).restore_network(network)
+    except RuntimeError as error:
+        raise InputError(f"{source}: holds another network; match its settings") from error
 
 
 def _unfinished(recipe: Recipe, run: Path) -> Checkpoint:

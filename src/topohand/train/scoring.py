@@ -7,12 +7,15 @@ import numpy as np
 
 from topohand.geometry import length
 from topohand.hand_tracker import HandTracker
+from topohand.runtime.networks import SHIPPED, weights_files
 from topohand.skeleton import hand_centre
 from topohand.synth.recordings import CAMERA, FIELD, record
 from topohand.synth.stage import SceneMix
+from topohand.train.export import record_scores
 
-_SEED = 2**40
-"""Training seeds have 32 bits."""
+FRAMES = 300
+_SEED = 2027
+"""Training draws its seeds at random from 2 ** 32."""
 _FOUND_WITHIN = 0.06
 """Metres between the true centre and the reported one."""
 
@@ -22,6 +25,14 @@ TEST_SETS = {
     "table": replace(_IN_AIR, tables=1.0, held_things=0.5),
     "empty": replace(_IN_AIR, tables=0.4, empty=1.0),
 }
+
+
+def store_scores(model: Path = SHIPPED, frames: int = FRAMES) -> dict[str, dict[str, float]]:
+    """Score the file or folder `model` on every test set, and write that into its cards."""
+    scores = {name: score(model, name, frames) for name in TEST_SETS}
+    for path in weights_files(model):
+        record_scores(path, scores)
+    return scores
 
 
 def score(model: Path | None, test_set: str, frames: int) -> dict[str, float]:
