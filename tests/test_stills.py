@@ -88,7 +88,7 @@ def test_the_hand_need_not_be_the_nearest_thing(plain):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("no_reading", [0, np.nan, np.inf, -np.inf, -1, 1e300])
+@pytest.mark.parametrize("no_reading", [0, np.nan, np.inf, -np.inf, -1, np.finfo("f4").max])
 def test_holes_and_padding_change_nothing(plain, no_reading):
     depth = np.pad(DEPTH / 1000, ((60, 0), (100, 0)))
     depth[(depth == 0) | ((depth > 1) & (np.random.default_rng(0).random(depth.shape) < 0.3))] = (

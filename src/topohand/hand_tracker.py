@@ -92,7 +92,7 @@ class HandTracker:
         return Hand(
             id=id,
             side="left" if sighting.is_left else "right",
-            score=sighting.score,
+            score=1 / (1 + math.exp(-sighting.log_odds)),
             joints=joints,
             pixels=camera.project(sighting.joints),
             uncertainty=sighting.uncertainty.copy(),

@@ -19,14 +19,14 @@ def named_outputs(output: Votes | Estimate) -> dict[str, Tensor]:
     """What the runtime reads of a network's output for a batch of one."""
     if isinstance(output, Votes):
         named = {
-            "score": output.logit.sigmoid(),
+            "logit": output.logit,
             "offset": output.offset,
             "heading": output.heading,
         }
     else:
         named = {"joints": output.poses[-1]}
         if confidence := output.confidence:
-            named["presence"] = confidence.presence_logit.sigmoid()
+            named["presence_logit"] = confidence.presence_logit
             named["right_logit"] = confidence.right_logit
             named["error"] = confidence.error
     return {name: values[0] for name, values in named.items()}

@@ -10,7 +10,7 @@ from topohand.depth import DepthPicture
 from topohand.geometry import length
 from topohand.runtime.networks import Network
 
-_LEAST_VOTE = 0.2
+_LEAST_LOG_ODDS = -1.5
 _AGREEMENT, _EXCLUSION = 0.05, 0.08
 """Metres: votes this near the strongest are averaged with it, and this near are spent by it."""
 
@@ -21,7 +21,8 @@ class Proposal:
 
     centre: Float[np.ndarray, "3"]
     heading: Float[np.ndarray, "3"]
-    score: float
+    log_odds: float
+    """That its surest voter lies on a hand."""
 
 
 def propose(network: Network, picture: DepthPicture) -> Iterator[Proposal]:
@@ -34,15 +35,17 @@ def propose(network: Network, picture: DepthPicture) -> Iterator[Proposal]:
     votes = network.run(depth)
 
     voter_depth = depth[::stride, ::stride]
-    row, column = np.nonzero((votes["score"] > _LEAST_VOTE) & (voter_depth > 0))
+    row, column = np.nonzero((votes["logit"] > _LEAST_LOG_ODDS) & (voter_depth > 0))
     rays = np.stack([x[column * stride], y[row * stride], np.ones(len(row))], axis=1)
-    score, offset, heading = (votes[name][row, column] for name in ("score", "offset", "heading"))
+    logit, offset, heading = (votes[name][row, column] for name in ("logit", "offset", "heading"))
     centres = rays * voter_depth[row, column, None] + offset
-    while score.any():
-        gap = length(centres - centres[score.argmax()])
-        weights = score**2 * (gap < _AGREEMENT)
-        yield Proposal(weights @ centres / weights.sum(), weights @ heading, float(score.max()))
-        score = score * (gap > _EXCLUSION)
+    say = (1 + np.exp(-logit.astype(float))) ** -2
+    while say.any():
+        surest = say.argmax()
+        gap = length(centres - centres[surest])
+        weights = say * (gap < _AGREEMENT)
+        yield Proposal(weights @ centres / weights.sum(), weights @ heading, float(logit[surest]))
+        say = say * (gap > _EXCLUSION)
 
 
 def _rays(

@@ -1,6 +1,7 @@
 """One look at one place: aim a crop, run the estimator, and return to the camera frame."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
@@ -33,12 +34,13 @@ class Sighting:
 
     joints: Float[np.ndarray, "21 3"]
     uncertainty: Float[np.ndarray, "21"]
-    score: float
+    log_odds: float
+    """That this is a hand."""
     is_left: bool
     side_evidence: float
     """Log odds that `is_left` is correct."""
 
-    @property
+    @cached_property
     def aim(self) -> Aim:
         return Aim.at(self.joints, self.is_left)
 
@@ -48,7 +50,7 @@ def look(network: Network, picture: DepthPicture, aim: Aim) -> Sighting:
     return Sighting(
         joints,
         outputs["error"].astype(float),
-        float(outputs["presence"]),
+        float(outputs["presence_logit"]),
         aim.is_left,
         float(outputs["right_logit"]),
     )

@@ -8,9 +8,8 @@ from topohand.depth import DepthPicture
 from topohand.errors import InputError
 from topohand.geometry import length
 from topohand.runtime.estimator import Aim, Sighting
-from topohand.runtime.finder import Finder, same_hand
+from topohand.runtime.finder import SURE_OF_SIDE, Finder, coincides
 from topohand.runtime.smoothing import JointFilter
-from topohand.skeleton import hand_centre
 
 _DEFAULT_INTERVAL = 1 / 30
 _SEARCH_INTERVAL = 0.15
@@ -21,7 +20,6 @@ _REACH, _SPEED = 0.12, 1.0
 """It may come back this many metres from where it was expected, plus this many each second."""
 _MOST_SIDE_EVIDENCE = 30.0
 """Log odds. The cap lets a track that began on the wrong side turn round."""
-_SURE_OF_SIDE = 4.0
 
 
 @dataclass
@@ -97,7 +95,7 @@ class Tracks:
         """Where two tracks have settled on one hand, keep the one that expected it there."""
         kept: list[Sighting] = []
         for id in sorted(seen, key=lambda id: self._surprise(id, seen[id], time)):
-            if any(same_hand(seen[id], other) for other in kept):
+            if coincides(seen[id].aim.centre, kept):
                 del seen[id]
             else:
                 kept.append(seen[id])
@@ -108,7 +106,7 @@ class Tracks:
             id
             for id, track in self._tracks.items()
             if id not in taken
-            and (track.is_left == sighting.is_left or sighting.side_evidence < _SURE_OF_SIDE)
+            and (track.is_left == sighting.is_left or sighting.side_evidence < SURE_OF_SIDE)
             and self._surprise(id, sighting, time) < _REACH + _SPEED * (time - track.seen_at)
         ]
         if candidates:
@@ -119,4 +117,4 @@ class Tracks:
 
     def _surprise(self, id: int, sighting: Sighting, time: float) -> float:
         """Metres between a sighting and where a track expected its hand."""
-        return float(length(hand_centre(sighting.joints) - self._tracks[id].expected(time).centre))
+        return float(length(sighting.aim.centre - self._tracks[id].expected(time).centre))

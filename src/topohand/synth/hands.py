@@ -26,8 +26,8 @@ RIGHT_HAND, LEFT_HAND = 1, 2
 """Labels in a rendered picture."""
 
 # How often each `Style` occurs.
-_STYLES_IN_AIR = (0.03, 0.13, 0.10, 0.11, 0.08, 0.25, 0.12, 0.18)
-_STYLES_AT_TABLE = (0.22, 0.08, 0.20, 0.32, 0.04, 0.04, 0.07, 0.03)
+_STYLES_IN_AIR = (0.03, 0.16, 0.08, 0.09, 0.07, 0.24, 0.11, 0.17, 0.05)
+_STYLES_AT_TABLE = (0.17, 0.06, 0.10, 0.33, 0.03, 0.03, 0.05, 0.03, 0.20)
 
 
 @dataclass(frozen=True)

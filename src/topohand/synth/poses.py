@@ -11,7 +11,6 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from topohand.geometry import unit
 from topohand.hand_model import FINGER_PARTS, PARTS, HandModel, HandParameters
 from topohand.skeleton import THUMB_TIP
 from topohand.synth.dice import Dice
@@ -26,12 +25,14 @@ class Style(IntEnum):
     COUNTING = 5
     PINCH = 6
     FREE = 7
+    REACH = 8
+    """Opened into a C, on the way to a grasp."""
 
 
 # Knuckle and middle-joint flexion of one finger: the two means, then the two spreads.
 _CURLS = (
     (0, 3, 4, 4),  # lying flat
-    (0, 4, 11, 6),  # straight
+    (-1, 4, 13, 7),  # straight
     (16, 24, 10, 12),  # relaxed
     (36, 44, 13, 15),  # curved round something
     (78, 96, 10, 9),  # clenched
@@ -51,11 +52,12 @@ _STYLES = {
     Style.COUNTING: ((0, 10, 0, 0, 5, 4, 0, 1), 0.0, 0.55),
     Style.PINCH: ((0, 4, 4, 1, 2, 1, 0, 0), 0.75, 1.0),
     Style.FREE: ((0, 4, 3, 2, 1, 2, 2, 3), 0.35, 0.2),
+    Style.REACH: ((0, 2, 5, 2, 0, 0, 0, 0), 0.7, 1.0),
 }
 # Index to little finger: abduction with the fingers together, and what spreading them adds.
 _TOGETHER, _SPREADING = (-13.0, 3.0, 12.0, 19.0), (25.0, 3.0, -14.0, -36.0)
-_THUMB_LOW = ((-36, -48, -39), (-12, -10, 0), (-35, 0, 0))
-_THUMB_HIGH = ((45, 18, 20), (60, 10, 0), (60, 0, 0))
+_THUMB_LOW = ((-48, -48, -39), (-15, -12, 0), (-35, 0, 0))
+_THUMB_HIGH = ((45, 30, 20), (60, 14, 0), (60, 0, 0))
 
 _FINGER_TRIES, _THUMB_TRIES, _THUMB_TABLE = 4, 10, 4096
 _FINGER_RADIUS, _THUMB_RADIUS, _PALM_RADIUS = 0.0075, 0.009, 0.010
@@ -72,6 +74,8 @@ class PoseSampler:
         thumbs = torch.zeros(_THUMB_TABLE, PARTS, 3, device=dice.device)
         low, high = dice.tensor(_THUMB_LOW), dice.tensor(_THUMB_HIGH)
         thumbs[:, FINGER_PARTS[0]] = dice.uniform(low, high, _THUMB_TABLE, 3, 3)
+        # A thumb is nearly straight about half of the time.
+        thumbs[::2, FINGER_PARTS[0][1:], 0] = dice.normal(11.0, _THUMB_TABLE // 2, 2)
         joints = self._joints(thumbs)
         self._thumbs, self._thumb_tips = thumbs, joints[:, THUMB_TIP]
         self._thumb_beads = _beads(joints)[:, 0]
@@ -96,21 +100,25 @@ class PoseSampler:
         count = len(styles)
         rows = torch.arange(count, device=dice.device)
         fingers = joints[:, 5:].unflatten(1, (4, 4))
-        opposes = ((styles == Style.PINCH) | (styles == Style.GRASP))[:, None]
+        grasps, opens, pinches = (
+            styles[:, None] == x for x in (Style.GRASP, Style.REACH, Style.PINCH)
+        )
         # A thumb meets a fingertip, leaves room for a held thing, or lies over a curled finger.
-        room = dice.uniform(0.0, 0.09, count, 1) * (styles == Style.GRASP)[:, None]
-        towards_thumb = unit(dice.tensor([0.6, -0.6, 0.5]))
+        room = dice.uniform(0.0, 0.08, count, 1) * (grasps | opens) + 0.06 * opens
+        towards_thumb = dice.around(dice.tensor([0.45, -0.55, 0.7]).expand(count, 3), 0.3)
         at_tip = fingers[rows, partner, 3] + (room + 0.002) * towards_thumb
         curled = (fingers[:, :, 3, 0] + dice.normal(0.015, count, 4)).argmax(1)
         over_finger = fingers[rows, curled, 1:3].mean(1) + dice.tensor([0, -0.022, 0.008])
-        miss = torch.cdist(torch.where(opposes, at_tip, over_finger), self._thumb_tips)
+        miss = torch.cdist(
+            torch.where(grasps | opens | pinches, at_tip, over_finger), self._thumb_tips
+        )
 
         reaches = dice.chance(dice.tensor([style[2] for style in _STYLES.values()])[styles], count)
         reaching = miss.topk(4 * _THUMB_TRIES, largest=False).indices[:, ::4]
         free = dice.index(_THUMB_TABLE, count, 4 * _THUMB_TRIES)
         # Left alone, a thumb is more often beside the hand than across the palm.
-        lift_matters = dice.tensor([8, 1, 0.7, 0, 0.3, 0.6, 0, 0.2])[styles, None]
-        rank = lift_matters * (self._thumb_lift[free] - 0.3 * self._thumb_tips[free, 2])
+        lift_matters = dice.tensor([8, 0.7, 0.4, 0, 0.3, 0.6, 0, 0.2, 0])[styles, None]
+        rank = lift_matters * (self._thumb_lift[free] - 0.12 * self._thumb_tips[free, 2])
         rank = rank + dice.uniform(0.0, 0.1, *free.shape)
         free = free.gather(1, rank.topk(_THUMB_TRIES, largest=False).indices)
         return torch.cat([torch.where(reaches[:, None], reaching, free), free], dim=1)
@@ -130,19 +138,18 @@ def _finger_angles(dice: Dice, styles: Tensor, partner: Tensor) -> Tensor:
     knuckle, middle = _curls(dice, styles, partner).unbind(-1)
     # Tendons tie neighbouring knuckles together.
     neighbours = (knuckle[:, [1, 0, 1, 2]] + knuckle[:, [1, 2, 3, 2]]) / 2
-    knuckle = knuckle.lerp(neighbours, dice.uniform(0.0, 0.3, count, 1)).clamp(-22, 95)
+    knuckle = knuckle.lerp(neighbours, dice.uniform(0.0, 0.3, count, 1)).clamp(-30, 95)
     middle = middle.clamp(-5, 110)
     end = (middle * dice.uniform(0.35, 0.8, count, 1) + dice.normal(6.0, count, 4)).clamp(-14, 78)
 
-    spread = dice.uniform(-0.1, 1.05, count, 1, 1).clamp(min=0)
+    widest = dice.tensor([1.1, 1.5, 1.0, 0.8, 1.0, 1.25, 1.1, 1.3, 0.6])[styles, None, None]
+    spread = dice.uniform(-0.15, widest, count, 1, 1).clamp(min=0)
     spread = spread + dice.tensor([0, 0.03, 0.1, 0.25])[:, None]
-    abduction = dice.tensor(_TOGETHER) + spread * dice.tensor(_SPREADING)
-    abduction = (
-        abduction + dice.normal(4.0, count, 1, 1) + dice.normal(4.5, count, _FINGER_TRIES, 4)
-    )
+    wander = dice.normal(4.0, count, 1, 1) + dice.normal(4.5, count, _FINGER_TRIES, 4)
     # Bent knuckles lock, and the fingers fall in line.
     bend = ((knuckle + 0.25 * middle)[:, None] / 85).clamp(0, 1)
-    abduction = abduction * (1 - 0.85 * bend)
+    abduction = dice.tensor(_TOGETHER) * (1 - 0.7 * bend**2)
+    abduction = abduction + (spread * dice.tensor(_SPREADING) + wander) * (1 - 0.8 * bend)
 
     angles = torch.zeros(count, _FINGER_TRIES, PARTS, 3, device=dice.device)
     parts = torch.tensor(FINGER_PARTS[1:], device=dice.device)
