@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from topohand.geometry import frame, length, rotation_from_vector, turn_between, unit
-from topohand.hand_model import HandModel, HandParameters
+from topohand.hand_model import FINGER_PARTS, HandModel, HandParameters
 from topohand.skeleton import (
     INDEX_KNUCKLE,
     INDEX_TIP,
@@ -27,7 +27,7 @@ RIGHT_HAND, LEFT_HAND = 1, 2
 
 # How often each `Style` occurs.
 _STYLES_IN_AIR = (0.03, 0.16, 0.08, 0.09, 0.07, 0.24, 0.11, 0.17, 0.05)
-_STYLES_AT_TABLE = (0.17, 0.06, 0.10, 0.33, 0.03, 0.03, 0.05, 0.03, 0.20)
+_STYLES_AT_TABLE = (0.17, 0.06, 0.08, 0.35, 0.03, 0.03, 0.05, 0.03, 0.20)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class HandSampler:
         build = _build(dice, self._poses.sample(dice, styles))
         posed = self._model(replace(build, forearm=bend))
 
-        vertices = self._with_stumps(dice, posed.vertices, bend, stage.bare)
+        vertices = self._vary_forearms(dice, posed.vertices, bend, stage.bare)
         holds = (styles == Style.GRASP) & dice.chance(held_share, count) & ~stage.bare
         held = _held_things(dice, stage.scenes[holds], posed.joints[holds])
         vertices, joints = vertices @ palm.mT, posed.joints @ palm.mT
@@ -94,11 +94,13 @@ class HandSampler:
         size = length(posed.joints[:, MIDDLE_KNUCKLE]) / 0.087
         return PlacedHands(stage, meshes, joints + shift, forearm, size)
 
-    def _with_stumps(self, dice: Dice, vertices: Tensor, bend: Tensor, cut: Tensor) -> Tensor:
-        """Flatten the forearms of the `cut` hands against a plane a little behind the wrist."""
+    def _vary_forearms(self, dice: Dice, vertices: Tensor, bend: Tensor, cut: Tensor) -> Tensor:
+        """Make forearms slender or stout, and end the `cut` ones a little behind the wrist."""
         axis = (rotation_from_vector(bend) @ self._arm_axis)[:, None]
         stump = torch.where(cut, dice.uniform(0.0, 0.1, len(cut)), 1.0)[:, None, None]
-        return vertices - (vertices @ axis.mT - stump).clamp(min=0) * axis
+        along = vertices @ axis.mT
+        swelling = dice.uniform(-0.22, 0.08, len(cut), 1, 1) * self._model.skin_weights[:, -1:]
+        return vertices + swelling * (vertices - along * axis) - (along - stump).clamp(min=0) * axis
 
 
 def _build(dice: Dice, pose: Tensor) -> HandParameters:
@@ -108,6 +110,10 @@ def _build(dice: Dice, pose: Tensor) -> HandParameters:
     is_finger = dice.tensor([0] + [1] * 15)
     lengths = dice.normal(0.035, count, 16) + dice.normal(0.045, count, 1) * is_finger
     girths = dice.normal(0.035, count, 1) + dice.uniform(-0.08, 0.2, count, 1) * is_finger
+    # The model's shapes hardly vary the thumb against the fingers, or the palm's breadth.
+    for factors in (lengths, girths):
+        factors[:, FINGER_PARTS[0]] += dice.uniform(-0.06, 0.15, count, 1)
+    girths[:, 0] += dice.uniform(-0.11, 0.04, count)
     return HandParameters(
         pose,
         shape=shape,
@@ -161,7 +167,7 @@ def _held_things(dice: Dice, scenes: Tensor, joints: Tensor) -> Meshes:
     block_axes = frame(fingertips - thumb, dice.around(between - joints[:, MIDDLE_KNUCKLE], 0.4))
     block = dice.log_uniform(0.01, 0.045, count, 3)
     block[:, 0] = (length(fingertips - thumb) / 2 - 0.005).clamp(min=0.004)
-    block_centre = between + block_axes[..., 1] * (block[:, 1:2] - 0.015)
+    block_centre = between + block_axes[..., 1] * (block[:, 1:2] - 0.012)
 
     curl = joints[:, MIDDLE_KNUCKLE : MIDDLE_KNUCKLE + 4]
     handle_centre = (curl[:, 0] + curl[:, 3] + thumb) / 3

@@ -18,7 +18,7 @@ from topohand.synth.stage import Stage
 
 _LEAST_VISIBLE = 0.0018
 """Square metres of a hand that must show for it to be a fair target; a palm has about 0.008."""
-_SENSORS_IN_AIR, _SENSORS_AT_TABLE = (0.42, 0.42, 0.16), (0.17, 0.17, 0.66)
+_SENSORS_IN_AIR, _SENSORS_AT_TABLE = (0.42, 0.42, 0.16), (0.13, 0.13, 0.74)
 
 
 @dataclass(frozen=True)
