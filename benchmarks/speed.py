@@ -11,8 +11,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import mediapipe
 import numpy as np
 from PIL import Image
@@ -21,10 +23,23 @@ from topohand import Camera, HandTracker
 from topohand.io.inputs import Input
 from topohand.io.pictures import read_depth
 
+
+@dataclass(frozen=True)
+class Case:
+    tracking: bool = True
+    hands: int = 1
+    mesh: bool = False
+    zoom: float = 1.0
+    """Resizes the recording."""
+
+
 CASES = {
-    "tracking, one hand allowed": (True, 1),
-    "tracking, two allowed": (True, 2),
-    "stills, two allowed": (False, 2),
+    "Tracking, one hand allowed": Case(),
+    "The same, with its mesh": Case(mesh=True),
+    "The same, pictures halved": Case(zoom=0.5),
+    "The same, pictures tripled": Case(zoom=3.0),
+    "Tracking, two allowed": Case(hands=2),
+    "Stills, two allowed": Case(tracking=False, hands=2),
 }
 # A child's peak memory starts from its parent's, so a small process must do the launching.
 LAUNCHER = """
@@ -45,13 +60,19 @@ def timed(find: Callable[[np.ndarray], object], frames: Sequence[np.ndarray]) ->
     return rows
 
 
-def compare(
-    depths: list, colours: list, camera: Camera, tracking: bool, most: int, passes: int
-) -> str:
-    tracker = HandTracker(camera, max_hands=most)
-    find = tracker.track if tracking else tracker.detect
+def zoomed(frames: list, zoom: float) -> list:
+    nearest = cv2.INTER_NEAREST_EXACT
+    return [cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=nearest) for frame in frames]
+
+
+def compare(depths: list, colours: list, camera: Camera, case: Case, passes: int) -> str:
+    depths, colours = zoomed(depths, case.zoom), zoomed(colours, case.zoom)
+    centre = ((value + 0.5) * case.zoom - 0.5 for value in (camera.cx, camera.cy))
+    camera = Camera(camera.fx * case.zoom, camera.fy * case.zoom, *centre)
+    tracker = HandTracker(camera, max_hands=case.hands, mesh=case.mesh)
+    find = tracker.track if case.tracking else tracker.detect
     ours, theirs = [], []
-    with mediapipe.solutions.hands.Hands(not tracking, most, model_complexity=1) as peer:
+    with mediapipe.solutions.hands.Hands(not case.tracking, case.hands, model_complexity=1) as peer:
         for _ in range(passes + 1):
             tracker.reset()
             ours += timed(lambda depth: find(depth=depth), depths)
@@ -68,17 +89,9 @@ def compare(
 
 def whole_process(arguments: list, runs: int) -> tuple[float, float]:
     """Median seconds and peak megabytes of `topohand predict`."""
-    command = [
-        sys.executable,
-        "-c",
-        LAUNCHER,
-        sys.executable,
-        "-m",
-        "topohand",
-        "predict",
-        *arguments,
-    ]
-    results = [subprocess.check_output(command).split() for _ in range(runs)]
+    predict = [sys.executable, "-m", "topohand", "predict", *arguments]
+    launch = [sys.executable, "-c", LAUNCHER, *predict]
+    results = [subprocess.check_output(launch).split() for _ in range(runs)]
     seconds, kibibytes = zip(*((float(a), float(b)) for a, b in results), strict=True)
     return statistics.median(seconds), max(kibibytes) * 1024 / 1e6
 
@@ -86,7 +99,7 @@ def whole_process(arguments: list, runs: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path, help="a folder with color/, depth/, camera.json")
-    parser.add_argument("--passes", type=int, default=5)
+    parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
     folder, camera_file = options.recording, options.recording / "camera.json"
     paths = Input.find(folder).depth_pictures
@@ -100,12 +113,12 @@ def main() -> None:
     print("| Case | topohand | with a hand | MediaPipe | with a hand | Frame rate |")
     print("|---|---|---|---|---|---|")
     for name, case in CASES.items():
-        cells = compare(depths, colours, Camera.load(camera_file), *case, options.passes)
+        cells = compare(depths, colours, Camera.load(camera_file), case, options.passes)
         print(f"| {name} | {cells} |")
 
     print("\n| Whole process | Seconds | Peak MB |\n|---|---|---|")
     commands = {
-        "one picture": [paths[len(paths) // 2], "--camera", camera_file],
+        "One picture": [paths[len(paths) // 2], "--camera", camera_file],
         f"{len(paths)} frames, tracked": [folder, "--fps", "30"],
     }
     for name, arguments in commands.items():

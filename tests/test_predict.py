@@ -170,8 +170,19 @@ def test_bad_pictures_get_one_line(topohand, tmp_path):
     for size in (0, 20, 60, 3000):
         (tmp_path / "cut.png").write_bytes(good.read_bytes()[:size])
         topohand("predict", tmp_path / "cut.png", *CAMERA).assert_refused("cut.png", "truncated")
+    stack = tmp_path / "stack.tif"
+    Image.fromarray(DEPTH).save(stack, save_all=True, append_images=[Image.fromarray(EMPTY)])
+    topohand("predict", stack, *CAMERA).assert_refused(stack, "several frames")
     (tmp_path / "empty").mkdir()
     topohand("predict", tmp_path / "empty", *CAMERA).assert_refused("empty", "no pictures")
+
+
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_a_truncated_tiff_gets_one_line(topohand, tmp_path, compression):
+    path = tmp_path / "cut.tif"
+    Image.fromarray(DEPTH).save(path, compression=compression)
+    path.write_bytes(path.read_bytes()[:3000])
+    topohand("predict", path, *CAMERA).assert_refused(path, "truncated")
 
 
 @pytest.mark.parametrize("side", [9_000, 60_000])

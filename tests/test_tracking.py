@@ -71,6 +71,13 @@ def test_a_jump_is_found_again_in_the_same_frame():
     assert gap_mm(found.joints, after.joints) < 8
 
 
+def test_a_track_on_the_wrong_side_turns_round():
+    """A left hand takes the very place of a right one."""
+    right, left = (millimetres(hand(left=flag)) for flag in (False, True))
+    (found,) = tracked([right] * 5 + [left] * 20, max_hands=1)[-1]
+    assert found.side == "left"
+
+
 def test_the_detector_rests_while_every_hand_is_followed(monkeypatch):
     searches, propose = [], finder.propose
     monkeypatch.setattr(finder, "propose", lambda *given: searches.append(1) or propose(*given))

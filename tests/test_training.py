@@ -184,6 +184,22 @@ def test_train_export_and_predict(topohand, tmp_path):
     assert staging.gap_mm(own.joints, shipped.joints) > 10
 
 
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--model.heads 5", "multiple"),
+        ("--model.crop.size 100", "multiple of 12"),
+        ("--model.backbone resnet5000", "timm has no"),
+        ("--scenes.tables 50", "0 to 1"),
+        ("--minutes 0", "budget"),
+    ],
+)
+def test_impossible_settings_are_explained(topohand, tmp_path, option, cause):
+    outcome = topohand("train", "depth-compact", *BRIEFLY, *option.split(), "--out", tmp_path)
+    assert outcome.status == 2
+    assert cause in outcome.err
+
+
 def test_export_refuses_what_is_not_a_run(topohand, tmp_path):
     topohand("export", tmp_path).assert_refused(tmp_path, "training run")
     (tmp_path / FILE_NAME).write_bytes(b"\x80\x04cos\nsystem\n")

@@ -11,7 +11,7 @@ from topohand.io.files import replacing
 
 def write_meshes(path: Path, hands: Sequence[Hand]) -> None:
     """One named object for each hand, in metres and in the frame of its joints."""
-    surfaces = {
+    surfaces: dict[str, trimesh.Geometry] = {
         f"{hand.side}_hand_{hand.id}": trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
         for hand in hands
         if (mesh := hand.mesh)

@@ -38,6 +38,8 @@ def read_depth(path: Path) -> np.ndarray:
                     f"{path}: an 8-bit or colour picture holds no distances, and topohand needs "
                     "depth; give the sensor's raw depth as a one-channel 16-bit or float picture"
                 )
+            if getattr(picture, "is_animated", False):
+                raise InputError(f"{path}: holds several frames; save each as a file of its own")
             return np.asarray(picture)
     except InputError:
         raise

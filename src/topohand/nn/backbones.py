@@ -9,6 +9,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from topohand.errors import InputError
+
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     padding = (kernel - stride + 1) // 2
@@ -64,6 +66,8 @@ class TimmBackbone(nn.Module):
         # Importing timm takes seconds, and the compact networks do without it.
         import timm
 
+        if not timm.is_model(name):
+            raise InputError(f"timm has no backbone {name!r}; see timm.list_models()")
         self.model = timm.create_model(
             name, pretrained, in_chans=channels, features_only=True, out_indices=(-2, -1)
         )

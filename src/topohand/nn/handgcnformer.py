@@ -13,6 +13,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from topohand.crop import CropRule
+from topohand.errors import InputError
 from topohand.nn.backbones import SmallResNet, TimmBackbone, with_slopes
 from topohand.nn.graph import GRAPH_CONVOLUTIONS, GraphConvolution
 from topohand.nn.heads import TopologyAwareHead, Vote
@@ -60,6 +61,12 @@ class HandGCNFormerConfig:
     confidence: bool = False
     """Also give presence, side and each joint's expected error."""
 
+    def __post_init__(self) -> None:
+        if min(self.width, self.heads, self.decoder_layers) < 1:
+            raise InputError("the width, heads and decoder layers must each be at least 1")
+        if self.width % self.heads or self.width % 4:
+            raise InputError(f"the width must be a multiple of 4 and of the {self.heads} heads")
+
 
 @dataclass(frozen=True)
 class Confidence:
@@ -96,6 +103,8 @@ class HandGCNFormer(nn.Module):
             if config.backbone == "small"
             else TimmBackbone(channels, config.backbone, pretrained)
         )
+        if config.crop.size % self.backbone.stride:
+            raise InputError(f"the crop size must be a multiple of {self.backbone.stride}")
         fine_width, coarse_width = self.backbone.widths[-2:]
         cells = cell_centres(config.crop.size // self.backbone.stride)
         self.register_buffer("cells", cells, persistent=False)

@@ -1,5 +1,6 @@
 """One look at one place: aim a crop, run the estimator, and return to the camera frame."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +12,9 @@ from topohand.depth import DepthPicture
 from topohand.runtime.networks import Network
 from topohand.skeleton import hand_centre, hand_heading
 
+WRONG_SIDE_SHARE = 0.2
+"""Of the crops in training, those that show a left hand."""
+_SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
 _NEAREST_AIM = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
 
@@ -52,7 +56,7 @@ def look(network: Network, picture: DepthPicture, aim: Aim) -> Sighting:
         outputs["error"].astype(float),
         float(outputs["presence_logit"]),
         aim.is_left,
-        float(outputs["right_logit"]),
+        float(outputs["right_logit"]) - _SIDE_PRIOR,
     )
 
 

@@ -68,7 +68,7 @@ class Tracks:
             for sighting in self._finder.find(picture, most - len(seen), list(seen.values())):
                 seen[self._identify(sighting, time, seen)] = sighting
 
-        for id, track in list(self._tracks.items()):
+        for id, track in self._tracks.items():
             if id not in seen:
                 track.missed_frames += 1
         return {id: self._tracks[id].update(seen[id], time) for id in sorted(seen)}
@@ -110,7 +110,10 @@ class Tracks:
             and self._surprise(id, sighting, time) < _REACH + _SPEED * (time - track.seen_at)
         ]
         if candidates:
-            return min(candidates, key=lambda id: self._surprise(id, sighting, time))
+            id = min(candidates, key=lambda id: self._surprise(id, sighting, time))
+            # How it got here is unknown, and the jump must not be taken for its speed.
+            self._tracks[id].filter = JointFilter(sighting.joints)
+            return id
         id = next(self._new_ids)
         self._tracks[id] = _Track(JointFilter(sighting.joints), sighting.is_left, 0.0, time)
         return id

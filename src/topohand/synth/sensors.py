@@ -42,9 +42,8 @@ class _Capture:
         reach = self._pixels(window)
         nearest, farthest = _extreme(self.depth, reach), -_extreme(-self.depth, reach)
         share = width / (self.pitch * reach) * (1 + 0.4 * self._patches)
-        moves = (farthest - nearest > _STEP) & (
-            share.abs() > 0.55 + self.draw(0.05, 0.3) * self._grain
-        )
+        resistance = 0.55 + self.draw(0.05, 0.3) * self._grain
+        moves = (farthest - nearest > _STEP) & (share.abs() > resistance)
         self.depth = torch.where(moves, torch.where(share > 0, nearest, farthest), self.depth)
 
     def close_gaps(self, amount: Tensor) -> None:

@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from topohand.errors import InputError
 from topohand.geometry import frame, length, unit
 from topohand.synth.dice import Dice
 
@@ -26,6 +27,11 @@ class SceneMix:
     farthest: float = 1.6
     field: float = 0.6
     """How far the hand strays from the optical axis, as x / z."""
+
+    def __post_init__(self) -> None:
+        shares = (self.tables, self.empty, self.second_hands, self.held_things)
+        if not (all(0 <= share <= 1 for share in shares) and 0.2 <= self.nearest <= self.farthest):
+            raise InputError("shares run from 0 to 1, and 0.2 <= nearest <= farthest must hold")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from torch import nn
 from topohand.errors import InputError
 from topohand.nn.detector import Detector, DetectorConfig
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
+from topohand.runtime.estimator import WRONG_SIDE_SHARE
 from topohand.runtime.networks import DETECTOR, ESTIMATOR
 from topohand.synth.dice import Dice
 from topohand.synth.samples import Crops, Frames, render_crops, render_frames
@@ -16,6 +17,8 @@ from topohand.synth.scenes import Scenes
 from topohand.synth.stage import SceneMix
 from topohand.train import losses
 from topohand.train.optimisation import Optimisation
+
+_DECOY_SHARE = 0.11
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +73,7 @@ class EstimatorRecipe(Recipe):
 
     def batch(self, dice: Dice, scenes: Scenes) -> Crops:
         if self.model.confidence:
-            return render_crops(dice, scenes, self.model.crop, decoys=0.11, wrong_sides=0.2)
+            return render_crops(dice, scenes, self.model.crop, _DECOY_SHARE, WRONG_SIDE_SHARE)
         return render_crops(dice, scenes, self.model.crop)
 
     def loss(self, network: HandGCNFormer, output: Any, batch: Crops) -> losses.Terms:
