@@ -27,13 +27,13 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             model=COMPACT,
             pose_loss="distance",
             scenes=SceneMix(empty=0.025, second_hands=0.1),
-            steps=12_000,
+            steps=13_500,
             batch_size=128,
         ),
     ),
     "depth-detector": (
         "The detector that ships.",
-        DetectorRecipe(scenes=SceneMix(empty=0.1, second_hands=0.3), steps=6_000, batch_size=64),
+        DetectorRecipe(scenes=SceneMix(empty=0.1, second_hands=0.3), steps=5_700, batch_size=64),
     ),
     "depth-paper": (
         "HandGCNFormer as published, for as many steps as 40 epochs of HANDS 2017.",
