@@ -44,15 +44,15 @@ class Finder:
                 found.append(self._refined(picture, sighting))
         return sorted(found, key=lambda sighting: -sighting.log_odds)
 
-    def follow(self, picture: DepthPicture, aim: Aim) -> Sighting | None:
-        """The hand that was expected at `aim`, if it is still there."""
+    def follow(self, picture: DepthPicture, aim: Aim, confirm: bool) -> Sighting | None:
+        """The hand expected at `aim`, if there. With `confirm`, the detector settles a doubt."""
         sighting = look(self._networks.estimator, picture, aim)
         if sighting.log_odds > _HOPELESS and _missed(aim, sighting.aim):
             sighting = look(self._networks.estimator, picture, sighting.aim)
         if sighting.log_odds < 0:
             return None
         # Left to itself, the estimator could cling for ever to clutter that the hand has passed.
-        if sighting.log_odds < _SURE_OF_HAND:
+        if confirm and sighting.log_odds < _SURE_OF_HAND:
             proposals = propose(self._networks.detector, picture)
             if not any(coincides(proposal.centre, [sighting], _NEARBY) for proposal in proposals):
                 return None

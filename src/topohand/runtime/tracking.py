@@ -12,8 +12,8 @@ from topohand.runtime.finder import SURE_OF_SIDE, Finder, coincides
 from topohand.runtime.smoothing import JointFilter
 
 _DEFAULT_INTERVAL = 1 / 30
-_SEARCH_INTERVAL = 0.15
-"""Seconds between searches for further hands while some are being followed."""
+_CHECK_INTERVAL = 0.15
+"""While hands are followed, seconds between the detector's checks for further or false ones."""
 _MEMORY_SECONDS, _MEMORY_FRAMES = 1.0, 10
 """A lost hand keeps its id until both have passed."""
 _REACH, _SPEED = 0.12, 1.0
@@ -49,22 +49,22 @@ class Tracks:
         self._tracks: dict[int, _Track] = {}
         self._new_ids = count()
         self._time: float | None = None
-        self._searched_at = -math.inf
+        self._checked_at = -math.inf
 
     def update(self, picture: DepthPicture, most: int, time: float | None) -> dict[int, Sighting]:
         """The hands in this frame by id. A hand that is not seen is not reported."""
         time = self._advance(time)
         followed = [id for id, track in self._tracks.items() if not track.missed_frames]
         seen: dict[int, Sighting] = {}
+        if due := time - self._checked_at >= _CHECK_INTERVAL:
+            self._checked_at = time
         for id in followed:
-            if sighting := self._finder.follow(picture, self._tracks[id].expected(time)):
+            if sighting := self._finder.follow(picture, self._tracks[id].expected(time), due):
                 seen[id] = sighting
         self._drop_twins(seen, time)
 
-        due = time - self._searched_at >= _SEARCH_INTERVAL
         lost = any(id not in seen for id in self._tracks)
         if len(seen) < most and (due or lost or not seen):
-            self._searched_at = time
             for sighting in self._finder.find(picture, most - len(seen), list(seen.values())):
                 seen[self._identify(sighting, time, seen)] = sighting
 
