@@ -19,6 +19,8 @@ from topohand.geometry import rotation_from_vector, unit
 PARTS = 16
 FINGER_PARTS = [[13, 14, 15], [1, 2, 3], [4, 5, 6], [10, 11, 12], [7, 8, 9]]
 """Thumb to little finger, base to tip."""
+AVERAGE_SHAPE = (-0.7,) + (0.0,) * 9
+"""An average adult's. The template itself runs large."""
 
 # Indices below count the 16 pivots, then the five fingertips from thumb to little finger.
 _JOINT_ORDER = [0, *(i for tip, parts in enumerate(FINGER_PARTS) for i in (*parts, PARTS + tip))]

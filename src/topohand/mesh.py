@@ -11,11 +11,17 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from topohand.geometry import best_turn, length, rotation_from_vector, turn_between
-from topohand.hand_model import FINGER_PARTS, PARTS, REACH_FROM_WRIST, HandModel, HandParameters
+from topohand.hand_model import (
+    AVERAGE_SHAPE,
+    FINGER_PARTS,
+    PARTS,
+    REACH_FROM_WRIST,
+    HandModel,
+    HandParameters,
+)
 from topohand.skeleton import HAND, WRIST
 
 _PALM = [WRIST, 1, 5, 9, 13, 17]
-_AVERAGE_SHAPE = np.array([-0.7] + [0.0] * 9)
 _PALM_LENGTH_SPREAD = 0.05
 _STIFFNESS = 0.001
 """Metres of misfit that justify one standard deviation of shape."""
@@ -91,7 +97,7 @@ class MeshFitter:
 
     def _rest_joints(self, build: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The joints of an unposed hand of this build, with its shape and bone lengths."""
-        shape, bone_lengths = _AVERAGE_SHAPE + build[:10], np.ones(PARTS)
+        shape, bone_lengths = build[:10] + AVERAGE_SHAPE, np.ones(PARTS)
         bone_lengths[0] += _PALM_LENGTH_SPREAD * build[10]
         unposed = HandParameters(np.zeros(3 * PARTS), shape, bone_lengths=bone_lengths)
         return self._skeleton(unposed).joints, shape, bone_lengths

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from topohand.geometry import frame, length, rotation_from_vector, turn_between, unit
-from topohand.hand_model import FINGER_PARTS, HandModel, HandParameters
+from topohand.hand_model import AVERAGE_SHAPE, FINGER_PARTS, HandModel, HandParameters
 from topohand.skeleton import (
     INDEX_KNUCKLE,
     INDEX_TIP,
@@ -106,7 +106,7 @@ class HandSampler:
 def _build(dice: Dice, pose: Tensor) -> HandParameters:
     """Hands from a ten-year-old's to a large adult's, slender to thick-gloved."""
     count = len(pose)
-    shape = dice.normal(0.9, count, 10).clamp(-2, 2) + dice.tensor([-0.7] + [0] * 9)
+    shape = dice.normal(0.9, count, 10).clamp(-2, 2) + dice.tensor(AVERAGE_SHAPE)
     is_finger = dice.tensor([0] + [1] * 15)
     lengths = dice.normal(0.035, count, 16) + dice.normal(0.045, count, 1) * is_finger
     girths = dice.normal(0.035, count, 1) + dice.uniform(-0.08, 0.2, count, 1) * is_finger

@@ -40,7 +40,7 @@ class _Capture:
     def grow_edges(self, width: Tensor, window: float = 0.003) -> None:
         """Raggedly fatten near things by `width` metres, up to `window`, or thin them."""
         reach = self._pixels(window)
-        nearest, farthest = _extreme(self.depth, reach), -_extreme(-self.depth, reach)
+        nearest, farthest = _nearest(self.depth, reach), _farthest(self.depth, reach)
         share = width / (self.pitch * reach) * (1 + 0.4 * self._patches)
         resistance = 0.55 + self.draw(0.05, 0.3) * self._grain
         moves = (farthest - nearest > _STEP) & (share.abs() > resistance)
@@ -49,14 +49,14 @@ class _Capture:
     def close_gaps(self, amount: Tensor) -> None:
         """Bridge gaps narrower than a matching window, as between fingers; 0 to 1 for all."""
         reach = self._pixels(0.009)
-        closed = -_extreme(-_extreme(self.depth, reach), reach)
+        closed = _farthest(_nearest(self.depth, reach), reach)
         bridged = self._swell.flip(1) < 4 * amount - 2
         self.depth = torch.where(bridged & (self.pitch * reach < 0.016), closed, self.depth)
 
     def flatten_relief(self, share: Tensor) -> None:
         """Press low, narrow things, such as fingers lying on a table, a `share` of the way flat."""
         reach = self._pixels(0.012)
-        relief = _extreme(-_extreme(-self.depth, reach), reach) - self.depth
+        relief = _nearest(_farthest(self.depth, reach), reach) - self.depth
         self.depth = self.depth + relief * (relief < 0.03) * (share * (1 + 0.3 * self._swell))
 
     def smear(self, spread: Tensor, across: Tensor) -> None:
@@ -102,7 +102,7 @@ class _Capture:
         slope = rise / (self.depth * (2 * self.pitch / self.distance))
         steep = slope > steepest * (1 + 0.4 * self._patches).clamp(min=0.4)
         # Of the two pixels at a step, the near one usually survives.
-        steep &= (self.depth > _extreme(self.depth, 1) + rise / 2) | (self._grain > self.draw(0, 5))
+        steep &= (self.depth > _nearest(self.depth, 1) + rise / 2) | (self._grain > self.draw(0, 5))
         if flying is not None:
             flies = steep & (self._grain.flip(2) > 2.5 - 4 * flying)
             self.depth = self.depth + flies * rise.clamp(max=0.12) * 0.3 * self._grain.flip(1)
@@ -121,8 +121,8 @@ class _Capture:
 
     def lose_mismatches(self, amount: Tensor) -> None:
         """Large holes near edges, where the two pictures of a stereo pair fail to match."""
-        near_edge = self.depth - _extreme(self.depth, self._pixels(0.012)) > _STEP
-        near_edge |= -_extreme(-self.depth, self._pixels(0.009)) - self.depth > 2 * _STEP
+        near_edge = self.depth - _nearest(self.depth, self._pixels(0.012)) > _STEP
+        near_edge |= _farthest(self.depth, self._pixels(0.009)) - self.depth > 2 * _STEP
         self.lost |= near_edge & (self._swell.flip(1, 2) + 0.3 * self._patches > 3.5 - 3 * amount)
 
     def add_noise(self, fine: Tensor, medium: Tensor, coarse: Tensor, step: Tensor) -> None:
@@ -164,7 +164,7 @@ class _Capture:
         return functional.interpolate(knots, (height, width), mode="bilinear")[:, 0]
 
 
-def _extreme(depth: Tensor, reach: int) -> Tensor:
+def _nearest(depth: Tensor, reach: int) -> Tensor:
     """The minimum within `reach` pixels; shifted slices beat `max_pool2d` on the CPU."""
     for axis in (1, 2):
         source, depth = depth, depth.clone()
@@ -173,6 +173,10 @@ def _extreme(depth: Tensor, reach: int) -> Tensor:
             depth.narrow(axis, 0, size).clamp_(max=source.narrow(axis, shift, size))
             depth.narrow(axis, shift, size).clamp_(max=source.narrow(axis, 0, size))
     return depth
+
+
+def _farthest(depth: Tensor, reach: int) -> Tensor:
+    return -_nearest(-depth, reach)
 
 
 def _structured_light(capture: _Capture) -> None:
