@@ -5,7 +5,7 @@ from hypothesis import settings
 from jaxtyping import install_import_hook
 
 # Enforce the shapes in annotations, in all but the modules that vet users' input.
-CHECKED = ["skeleton", "geometry", "crop", "hand_model", "mesh", "runtime", "nn", "synth"]
+CHECKED = ["skeleton", "geometry", "box", "crop", "hand_model", "mesh", "runtime", "nn", "synth"]
 install_import_hook(
     [f"topohand.{module}" for module in CHECKED],
     "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",

@@ -9,7 +9,8 @@ import topohand
 
 PACKAGE = Path(topohand.__file__).parent
 LAYERS = [
-    {"arrays", "errors", "skeleton", "geometry", "camera_files", "camera", "depth"},
+    {"arrays", "errors", "skeleton", "geometry", "box", "camera_files", "camera"},
+    {"color", "depth", "frame"},
     {"crop", "hand_model", "mesh", "hand"},
     {"io"},
     {"runtime"},

@@ -6,7 +6,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from topohand.crop import Crop, CropRule
-from topohand.nn.handgcnformer import Estimate, HandGCNFormer, HandGCNFormerConfig
+from topohand.nn.graphformer import Estimate
+from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.skeleton import Skeleton
 from topohand.synth.samples import Crops
 from topohand.train.losses import paper_pose_loss

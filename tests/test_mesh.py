@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from topohand import HandTracker, draw
-from topohand.depth import DepthPicture
+from topohand.frame import Frame
 from topohand.geometry import best_turn
 from topohand.hand_model import HandModel, HandParameters
 from topohand.mesh import MeshFitter
 from topohand.synth.dice import Dice
 from topohand.synth.poses import PoseSampler, Style
 
-MODEL, FITTER = HandModel.open_hand().without_forearm(), MeshFitter()
+MODEL, FITTER = HandModel.open_hand().without_forearm(), MeshFitter(staging.MODEL)
 POSES = PoseSampler(staging.MODEL.convert(torch.as_tensor)).sample(
     Dice(0), torch.arange(len(Style))
 )
@@ -68,7 +68,7 @@ def test_a_found_mesh_agrees_with_its_joints_and_lies_on_the_hand(left):
     canvas = np.zeros((480, 640, 3), "u1")
     draw.draw_mesh(canvas, hand.mesh, camera)
     assert (depth[canvas.any(2)] < 1000).mean() > 0.8
-    picture = DepthPicture.checked(depth, camera)
+    picture = Frame.checked(None, depth, camera)
     assert (
         draw.overlay(picture, [hand]) != draw.overlay(picture, [replace(hand, mesh=None)])
     ).any()

@@ -85,7 +85,7 @@ def test_other_encodings(topohand, tmp_path, name, picture, options):
     assert staging.gap_mm(row["hands"][0]["joints"], TRUTH.joints) < 8
 
 
-def test_depth_beside_a_photo(topohand, tmp_path):
+def test_depth_finds_a_hand_that_is_too_dark_for_colour(topohand, tmp_path):
     photo = save(tmp_path / "a.jpg", np.zeros((480, 640, 3), "u1"))
     (row,) = topohand("predict", photo, "--depth", save(tmp_path / "a.png"), *CAMERA).rows
     assert len(row["hands"]) == 1
@@ -164,9 +164,9 @@ def test_bad_pictures_get_one_line(topohand, tmp_path):
     good = save(tmp_path / "good.png")
     topohand("predict", good).assert_refused(good, "needs a camera")
     topohand("predict", tmp_path / "gone.png", *CAMERA).assert_refused("gone.png", "no such file")
-    topohand("predict", save(tmp_path / "8.png", (DEPTH // 8).astype("u1"))).assert_refused(
-        "8.png", "8-bit"
-    )
+    shallow = save(tmp_path / "depth/8.png", (DEPTH // 8).astype("u1"))
+    for path in (shallow, shallow.parent, tmp_path):
+        topohand("predict", path).assert_refused("8.png", "8-bit")
     for size in (0, 20, 60, 3000):
         (tmp_path / "cut.png").write_bytes(good.read_bytes()[:size])
         topohand("predict", tmp_path / "cut.png", *CAMERA).assert_refused("cut.png", "truncated")
@@ -185,7 +185,7 @@ def test_a_truncated_tiff_gets_one_line(topohand, tmp_path, compression):
     topohand("predict", path, *CAMERA).assert_refused(path, "truncated")
 
 
-@pytest.mark.parametrize("side", [9_000, 60_000])
+@pytest.mark.parametrize("side", [12_000, 60_000])
 def test_a_huge_picture_is_refused_from_its_header(topohand, tmp_path, side):
     data = bytearray(save(tmp_path / "huge.png").read_bytes())
     data[16:24] = struct.pack(">II", side, side)

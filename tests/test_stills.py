@@ -149,7 +149,13 @@ def test_the_world_frame_moves_everything_but_pixels(plain):
     [
         (None, {"depth": DEPTH}, "needs a camera"),
         (CAMERA, {}, "no picture"),
-        (CAMERA, {"color": np.zeros((480, 640, 3), "u1")}, "colour alone"),
+        (CAMERA, {"color": np.zeros((480, 640, 3))}, "uint8.*float64"),
+        (CAMERA, {"color": DEPTH}, "pass it as depth"),
+        (None, {"color": "photo.jpg"}, "not str"),
+        (None, {"color": np.zeros((3, 480, 640), "u1")}, "shape"),
+        (None, {"color": np.zeros((0, 640, 3), "u1")}, "shape"),
+        (CAMERA, {"color": np.zeros((240, 320, 3), "u1")}, "320 x 240.*640 x 480"),
+        (CAMERA, {"color": np.zeros((360, 640, 3), "u1"), "depth": DEPTH}, "aspect"),
         (CAMERA, {"depth": (DEPTH // 8).astype("u1")}, "8-bit"),
         (CAMERA, {"depth": np.zeros((480, 640, 3), "u1")}, "colourised"),
         (CAMERA, {"depth": np.zeros((480, 640, 3), "u2")}, "shape"),
@@ -166,7 +172,8 @@ def test_bad_pictures_are_refused(camera, pictures, cause):
 
 
 @pytest.mark.parametrize(
-    "option", [{"max_hands": 0}, {"depth_scale": 0.0}, {"depth_scale": np.nan}]
+    "option",
+    [{"max_hands": 0}, {"depth_scale": 0.0}, {"depth_scale": np.nan}, {"hand_length": 18.0}],
 )
 def test_bad_options_are_refused(option):
     with pytest.raises(InputError, match=next(iter(option))):

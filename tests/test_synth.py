@@ -162,5 +162,5 @@ def test_synth_writes_a_set_that_predict_reads(topohand, tmp_path):
         f"{x}.png" for x in labels
     ]
     with Image.open(tmp_path / "contact-sheet.png") as sheet:
-        assert sheet.size == (1600, 240)
+        assert sheet.size == (1600, 480)
     topohand("synth", "--out", tmp_path).assert_refused(tmp_path, "not empty")

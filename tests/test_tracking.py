@@ -79,8 +79,10 @@ def test_a_track_on_the_wrong_side_turns_round():
 
 
 def test_the_detector_rests_while_every_hand_is_followed(monkeypatch):
-    searches, propose = [], finder.propose
-    monkeypatch.setattr(finder, "propose", lambda *given: searches.append(1) or propose(*given))
+    searches, propose = [], finder.propose_in_depth
+    monkeypatch.setattr(
+        finder, "propose_in_depth", lambda *given: searches.append(1) or propose(*given)
+    )
     assert all(tracked([millimetres(hand())] * 12, max_hands=1))
     assert len(searches) == 1
 

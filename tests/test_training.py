@@ -13,15 +13,16 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from topohand import HandTracker, InputError
 from topohand.crop import CropRule
 from topohand.nn.backend import rebuild
-from topohand.runtime.networks import SHIPPED, Network, load_networks
+from topohand.runtime.networks import SHIPPED, Network, Weights
 from topohand.train import batches, loop
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.muon import orthogonalise
 from topohand.train.optimisation import Optimisation
 from topohand.train.presets import COMPACT, PRESETS
+from topohand.train.studio import Supplies
 from topohand.train.team import Team
 
-ALONE = Team(0, 1, torch.device("cpu"))
+ALONE = (Team(0, 1, torch.device("cpu")), Supplies())
 SMALL = replace(
     COMPACT, crop=CropRule(48, 0.27), small_widths=(8, 16, 16), width=24, decoder_layers=1
 )
@@ -48,7 +49,7 @@ def test_schedules():
 @pytest.mark.parametrize("recipe", [RECIPE, PRESETS["depth-detector"][1]], ids=lambda x: x.role)
 def test_a_network_learns_a_repeated_batch(recipe):
     recipe = replace(recipe, steps=100, batch_size=4, optimisation=Optimisation(warm_up_steps=0))
-    trainer, losses = loop.Trainer(recipe, ALONE, mixed_precision=False, pretrained=False), []
+    trainer, losses = loop.Trainer(recipe, *ALONE, mixed_precision=False, pretrained=False), []
     for _ in range(25):
         trainer.step = 0
         losses.append(sum(trainer.advance().values()))
@@ -56,7 +57,7 @@ def test_a_network_learns_a_repeated_batch(recipe):
 
 
 def test_mixed_precision_gives_nearly_the_same_loss():
-    full, mixed = (loop.Trainer(RECIPE, ALONE, flag, False).advance() for flag in (False, True))
+    full, mixed = (loop.Trainer(RECIPE, *ALONE, flag, False).advance() for flag in (False, True))
     assert mixed != full
     assert mixed == pytest.approx(full, rel=0.05)
 
@@ -65,8 +66,8 @@ def test_batches_are_fresh_unless_they_echo(monkeypatch):
     monkeypatch.setattr(batches, "_ECHO_DELAY", 2)
 
     def uses(echoes):
-        source = batches.Batches(replace(RECIPE, echoes=echoes), ALONE)
-        depths = [source.at(step).depth.numpy().tobytes() for step in range(8)]
+        source = batches.Batches(replace(RECIPE, echoes=echoes), *ALONE)
+        depths = [source.at(step)[0].numpy().tobytes() for step in range(8)]
         return [depths.index(depth) for depth in depths]
 
     assert uses(0) == [0, 1, 2, 3, 4, 5, 6, 7]
@@ -84,23 +85,23 @@ def interrupted(run, monkeypatch, at_step=3):
     with monkeypatch.context() as patch:
         patch.setattr(loop.Trainer, "advance", advance_until_stopped)
         with pytest.raises(KeyboardInterrupt):
-            loop.train(RECIPE, run, ALONE, False, checkpoint_seconds=0.0)
+            loop.train(RECIPE, run, *ALONE, False, checkpoint_seconds=0.0)
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    loop.train(RECIPE, whole, ALONE, False)
+    loop.train(RECIPE, whole, *ALONE, False)
     interrupted(broken, monkeypatch)
     assert Checkpoint.load(broken).step == 3
     with pytest.raises(InputError, match="other settings"):
-        loop.train(replace(RECIPE, seed=1), broken, ALONE, False)
-    loop.train(RECIPE, broken, ALONE, False)
+        loop.train(replace(RECIPE, seed=1), broken, *ALONE, False)
+    loop.train(RECIPE, broken, *ALONE, False)
     torch.testing.assert_close(Checkpoint.load(broken).tensors, Checkpoint.load(whole).tensors)
     assert [event.step for event in EventAccumulator(str(whole)).Reload().Scalars("loss/vote")] == [
         5
     ]
     with pytest.raises(InputError, match="finished"):
-        loop.train(RECIPE, whole, ALONE, False)
+        loop.train(RECIPE, whole, *ALONE, False)
 
 
 def test_a_failed_save_keeps_the_last_checkpoint(tmp_path, monkeypatch):
@@ -111,38 +112,38 @@ def test_a_failed_save_keeps_the_last_checkpoint(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
-        loop.train(RECIPE, tmp_path, ALONE, False)
+        loop.train(RECIPE, tmp_path, *ALONE, False)
     assert Checkpoint.load(tmp_path).step == 3
 
 
 def test_a_diverging_run_stops(tmp_path):
     wild = replace(RECIPE, optimisation=Optimisation(learning_rate=1e8))
     with pytest.raises(InputError, match="finite"):
-        loop.train(wild, tmp_path, ALONE, False, checkpoint_seconds=0.0)
+        loop.train(wild, tmp_path, *ALONE, False, checkpoint_seconds=0.0)
     assert all(tensor.isfinite().all() for tensor in Checkpoint.load(tmp_path).tensors.values())
 
 
 def test_a_budget_in_minutes_replaces_the_steps(tmp_path):
-    loop.train(replace(RECIPE, steps=10**6, minutes=1e-6), tmp_path, ALONE, False)
+    loop.train(replace(RECIPE, steps=10**6, minutes=1e-6), tmp_path, *ALONE, False)
     assert Checkpoint.load(tmp_path).step == 1
 
 
 def test_a_run_can_start_from_another(tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
-    loop.train(replace(RECIPE, steps=1), first, ALONE, False)
+    loop.train(replace(RECIPE, steps=1), first, *ALONE, False)
     still = replace(RECIPE, steps=1, seed=9, optimisation=Optimisation(learning_rate=0.0))
-    loop.train(still, second, ALONE, False, start_from=first)
+    loop.train(still, second, *ALONE, False, start_from=first)
     assert torch.equal(
         *(Checkpoint.load(run).tensors["network/reduce.weight"] for run in (first, second))
     )
     with pytest.raises(InputError, match="another network"):
-        loop.train(replace(still, model=COMPACT), tmp_path / "third", ALONE, False, first)
+        loop.train(replace(still, model=COMPACT), tmp_path / "third", *ALONE, False, first)
 
 
 def test_a_run_can_start_from_shipped_weights(tmp_path):
     still = replace(RECIPE, model=COMPACT, steps=1, optimisation=Optimisation(learning_rate=0.0))
-    loop.train(still, tmp_path, ALONE, False, start_from=SHIPPED / "depth-estimator.onnx")
-    shipped = rebuild(load_networks().estimator).reduce.weight
+    loop.train(still, tmp_path, *ALONE, False, start_from=SHIPPED / "depth-estimator.onnx")
+    shipped = rebuild(Weights().depth.estimator).reduce.weight
     assert torch.equal(Checkpoint.load(tmp_path).tensors["network/reduce.weight"], shipped)
 
 

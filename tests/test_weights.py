@@ -8,41 +8,46 @@ import staging
 import torch
 
 from topohand import HandTracker, InputError
-from topohand.depth import DepthPicture
+from topohand.frame import Frame
 from topohand.nn.backend import on_torch, rebuild
-from topohand.runtime.finder import Finder
-from topohand.runtime.networks import SHIPPED, Network, load_networks
+from topohand.runtime.networks import SHIPPED, Network, Weights
+from topohand.runtime.search import Search
 from topohand.train.checkpoints import Checkpoint
 from topohand.train.export import export
 from topohand.train.presets import PRESETS
 from topohand.train.scoring import TEST_SETS, score
 
-DEPTH = staging.millimetres(staging.hand((0.1, 0.1, 0.7), left=True, turn=(0.3, 0.4, 0.5)))
+TRUTH = staging.hand((0.1, 0.1, 0.7), left=True, turn=(0.3, 0.4, 0.5))
+PICTURES = {"depth": staging.millimetres(TRUTH), "color": staging.photo(TRUTH)}
 
 
-def joints_by(networks):
-    (sighting,) = Finder(networks).find(DepthPicture.checked(DEPTH, staging.CAMERA), 2)
+def joints_by(weights, kind):
+    frame = Frame.checked(
+        **{"color": None, "depth": None, kind: PICTURES[kind]}, camera=staging.CAMERA
+    )
+    (sighting,) = Search(weights, frame, 0.18).find(2)
     return sighting.joints
 
 
-@pytest.mark.parametrize("test_set", TEST_SETS)
-def test_the_shipped_weights_score_what_their_cards_say(test_set):
-    networks = load_networks()
-    stored = networks.estimator.card["scores"][test_set]
-    assert stored == networks.detector.card["scores"][test_set]
-    assert score(None, test_set, stored["frames"]) == pytest.approx(stored, rel=0.03, abs=0.02)
+@pytest.mark.parametrize("name", ["air", "table", "empty", "rgbd-table", "color-dark"])
+def test_the_shipped_weights_score_what_their_cards_say(name):
+    networks = Weights().color if TEST_SETS[name].color else Weights().depth
+    stored = networks.estimator.card["scores"][name]
+    assert stored == networks.detector.card["scores"][name]
+    assert score(None, name, stored["frames"]) == pytest.approx(stored, rel=0.03, abs=0.02)
 
 
-def test_torch_and_onnx_runtime_agree_from_the_raw_frame():
-    networks = load_networks()
-    on_cpu = networks.moved(partial(on_torch, device="cpu"))
-    assert staging.gap_mm(joints_by(networks), joints_by(on_cpu)) < 0.1
+@pytest.mark.parametrize("kind", PICTURES)
+def test_torch_and_onnx_runtime_agree_from_the_raw_frame(kind):
+    on_cpu = Weights(backend=partial(on_torch, device="cpu"))
+    assert staging.gap_mm(joints_by(Weights(), kind), joints_by(on_cpu, kind)) < 0.1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_agrees_with_the_cpu():
-    (hand,) = HandTracker(staging.CAMERA, device="cuda").detect(depth=DEPTH)
-    assert staging.gap_mm(hand.joints, joints_by(load_networks())) < 0.5
+@pytest.mark.parametrize("kind", PICTURES)
+def test_cuda_agrees_with_the_cpu(kind):
+    (hand,) = HandTracker(staging.CAMERA, device="cuda").detect(**{kind: PICTURES[kind]})
+    assert staging.gap_mm(hand.joints, joints_by(Weights(), kind)) < 0.5
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
@@ -51,21 +56,19 @@ def test_cuda_without_a_gpu_is_refused():
         HandTracker(staging.CAMERA, device="cuda")
 
 
-def test_exporting_the_shipped_networks_again_changes_nothing(tmp_path):
-    shipped = load_networks()
-    for preset, network in {
-        "depth-detector": shipped.detector,
-        "depth-compact": shipped.estimator,
-    }.items():
-        checkpoint = Checkpoint.capture(PRESETS[preset][1], 1, 1.0, rebuild(network), [])
-        export(checkpoint, tmp_path / network.path.name)
-        assert (
-            str(Path(__file__).parents[1]).encode()
-            not in (tmp_path / network.path.name).read_bytes()
-        )
-    exported = load_networks(tmp_path)
+@pytest.mark.parametrize(
+    ("kind", "presets"),
+    [("depth", ("depth-detector", "depth-compact")), ("color", ("color-detector", "mesh-compact"))],
+)
+def test_exporting_the_shipped_networks_again_changes_nothing(tmp_path, kind, presets):
+    shipped = getattr(Weights(), kind)
+    for preset, network in zip(presets, (shipped.detector, shipped.estimator), strict=True):
+        path = tmp_path / network.path.name
+        export(Checkpoint.capture(PRESETS[preset][1], 1, 1.0, rebuild(network), []), path)
+        assert str(Path(__file__).parents[1]).encode() not in path.read_bytes()
+    exported = getattr(Weights(tmp_path), kind)
     assert exported.detector.path.parent == exported.estimator.path.parent == tmp_path
-    assert staging.gap_mm(joints_by(exported), joints_by(shipped)) < 0.1
+    assert staging.gap_mm(joints_by(Weights(tmp_path), kind), joints_by(Weights(), kind)) < 0.1
 
 
 def test_shipped_weights_are_small():

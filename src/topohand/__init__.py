@@ -1,4 +1,4 @@
-"""Metric 3D hands from one depth frame."""
+"""Metric 3D hands from one colour or depth frame."""
 
 from topohand.camera import Camera
 from topohand.errors import InputError

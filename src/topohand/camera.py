@@ -13,6 +13,7 @@ from topohand.camera_files import read_camera_fields
 from topohand.errors import InputError, about
 
 _WIDEST_VIEW_DEGREES = 150
+_FILM_DIAGONAL = math.hypot(36, 24)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,24 @@ class Camera:
         with about(path):
             return cls(**read_camera_fields(Path(path)))
 
+    @classmethod
+    def guess(cls, width: int, height: int, millimetres: float | None = None) -> "Camera":
+        """A centred lens of this 35 mm-equivalent focal length; by default a normal one.
+
+        A normal lens, of 43 mm, has a focal length as long as the picture's diagonal.
+        """
+        focal = math.hypot(width, height) * (millimetres or _FILM_DIAGONAL) / _FILM_DIAGONAL
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
+
+    def resized(self, size: tuple[int, int], new_size: tuple[int, int]) -> "Camera":
+        """The camera of this one's pictures once resized; sizes are width, then height."""
+        x, y = (new / old for new, old in zip(new_size, size, strict=True))
+        centre = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return Camera(self.fx * x, self.fy * y, *centre, *new_size, self.world_from_camera)
+
+    def matrix(self) -> Float[np.ndarray, "3 3"]:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
     def project(self, points: Float[Array, "*batch 3"]) -> Float[Array, "*batch 2"]:
         """Metres in the camera frame to pixels."""
         focal, principal = (constant(x, points) for x in ([self.fx, self.fy], [self.cx, self.cy]))
@@ -66,7 +85,7 @@ class Camera:
 
     def check_picture(self, height: int, width: int) -> None:
         """Refuse a picture that this camera cannot have taken."""
-        remedy = "use the intrinsics of the depth stream at this resolution"
+        remedy = "use the intrinsics of this stream at this resolution"
         if self.width is not None and (self.width, self.height) != (width, height):
             raise InputError(
                 f"the picture is {width} x {height}, but the camera is for a picture size of "

@@ -8,9 +8,11 @@ the depth, each running from -1 to 1 across the cube.
 
 from dataclasses import dataclass
 
-from jaxtyping import Bool, Float
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
 
 from topohand.arrays import Array, constant, namespace
+from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
 from topohand.geometry import frame, length
 
@@ -74,8 +76,7 @@ class Crop:
         """What this camera sees of the real one's picture, in crop units."""
         xp, size, camera = namespace(self.distance), self.rule.size, picture.camera
         steps = xp.arange(size, dtype=xp.float32, device=self.distance.device) - (size - 1) / 2
-        intrinsics = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
-        pixels_from_crop = constant(intrinsics, like=self.distance) @ self.crop_from_camera.mT
+        pixels_from_crop = constant(camera.matrix(), like=self.distance) @ self.crop_from_camera.mT
         columns = xp.asarray(pixels_from_crop, dtype=xp.float32)[..., None, None, :]
         x = steps / xp.asarray(self.focal, dtype=xp.float32)[..., None, None, None]
         rays = columns[..., 0] * x + (columns[..., 1] * x.mT + columns[..., 2])
@@ -83,3 +84,9 @@ class Crop:
         forward = rays[..., 2, :, :].clip(1e-6, None)
         depth = picture.sample(rays[..., 0, :, :] / forward, rays[..., 1, :, :] / forward)
         return xp.asarray(self.encode_depth(depth / forward), dtype=xp.float32)
+
+    def cut_color(self, picture: ColorPicture) -> UInt8[np.ndarray, "size size 3"]:
+        """What this one camera sees of the real one's picture."""
+        size, middle = self.rule.size, (self.rule.size - 1) / 2
+        rays = [[1, 0, -middle], [0, 1, -middle], [0, 0, self.focal]]
+        return picture.view(picture.camera.matrix() @ self.crop_from_camera.T @ rays, size)

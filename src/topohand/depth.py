@@ -18,6 +18,22 @@ def default_scale(dtype: np.dtype) -> float:
     return 1.0 if dtype.kind == "f" else 0.001
 
 
+def depth_array(depth: Array) -> Shaped[np.ndarray, "height width"]:
+    """A user's array with two axes, or what is wrong with it."""
+    values = np.asarray(depth)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.dtype.kind not in "iuf":
+        raise InputError(f"depth must be an array of numbers, not {type(depth).__name__}")
+    if values.dtype.itemsize == 1:
+        raise InputError(
+            "8-bit or colourised depth holds no distances; give the raw 16-bit or float depth"
+        )
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"depth must have the shape (height, width), not {values.shape}")
+    return np.ascontiguousarray(values)
+
+
 @dataclass(frozen=True)
 class DepthPicture:
     values: Shaped[Array, "height width"]
@@ -28,19 +44,9 @@ class DepthPicture:
     @classmethod
     def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> "DepthPicture":
         """Wrap a user's array, or say what is wrong with it."""
-        values = np.asarray(depth)
-        if values.ndim == 3 and values.shape[2] == 1:
-            values = values[..., 0]
-        if values.dtype.kind not in "iuf":
-            raise InputError(f"depth must be an array of numbers, not {type(depth).__name__}")
-        if values.dtype.itemsize == 1:
-            raise InputError(
-                "8-bit or colourised depth holds no distances; give the raw 16-bit or float depth"
-            )
-        if values.ndim != 2 or not values.size:
-            raise InputError(f"depth must have the shape (height, width), not {values.shape}")
+        values = depth_array(depth)
         camera.check_picture(*values.shape)
-        return cls(np.ascontiguousarray(values), scale or default_scale(values.dtype), camera)
+        return cls(values, scale or default_scale(values.dtype), camera)
 
     def sample(self, u: Array, v: Array) -> Array:
         """Metres at the pixels nearest to (u, v); 0 outside the picture or without a reading."""

@@ -1,4 +1,4 @@
-"""Pictures for people: shaded depth with hands over it."""
+"""Pictures for people: colour or shaded depth, with hands over it."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from jaxtyping import Float, UInt8
 
 from topohand.camera import Camera
 from topohand.depth import DepthPicture
+from topohand.frame import Frame
 from topohand.geometry import cross, length, unit
 from topohand.hand import Hand
 from topohand.mesh import Mesh
@@ -50,13 +51,19 @@ def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: s
     for point in points:
         cv2.circle(canvas, point, radius, (20, 24, 36), -1, cv2.LINE_AA, _SUBPIXEL_BITS)
     if caption:
-        (width, height), _ = cv2.getTextSize(caption, cv2.FONT_HERSHEY_SIMPLEX, 0.45, 1)
-        room = [canvas.shape[1] - width - 4, canvas.shape[0] - 4]
-        x, y = (pixels[WRIST] + [8, 22]).clip([4, height + 4], room).astype(int).tolist()
-        cv2.rectangle(canvas, (x - 4, y - height - 3), (x + width + 4, y + 4), (20, 24, 36), -1)
-        cv2.putText(
-            canvas, caption, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255,) * 3, 1, cv2.LINE_AA
-        )
+        _draw_caption(canvas, caption, pixels[WRIST])
+
+
+def _draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
+    zoom = max(1, round(max(canvas.shape) / 900))
+    font, margin = (cv2.FONT_HERSHEY_SIMPLEX, 0.45 * zoom), 4 * zoom
+    (width, height), _ = cv2.getTextSize(caption, *font, zoom)
+    room = [canvas.shape[1] - width - margin, canvas.shape[0] - margin]
+    place = beside + zoom * np.array([8, 22])
+    x, y = place.clip([margin, height + margin], room).astype(int).tolist()
+    corners = (x - margin, y - height - margin), (x + width + margin, y + margin)
+    cv2.rectangle(canvas, *corners, (20, 24, 36), -1)
+    cv2.putText(canvas, caption, (x, y), *font, (255,) * 3, zoom, cv2.LINE_AA)
 
 
 def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
@@ -72,13 +79,17 @@ def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
         cv2.fillConvexPoly(canvas, triangle, colour, cv2.LINE_8, _SUBPIXEL_BITS)
 
 
-def overlay(picture: DepthPicture, hands: Sequence[Hand]) -> Picture:
-    canvas = shaded(picture)
-    remoteness = [length(picture.camera.from_world(hand.joints)).mean() for hand in hands]
-    for hand in (hands[index] for index in np.argsort(remoteness)[::-1]):
+def overlay(frame: Frame, hands: Sequence[Hand]) -> Picture:
+    """On the colour, if there is any."""
+    picture = frame.color or frame.depth
+    assert picture
+    canvas = shaded(picture) if isinstance(picture, DepthPicture) else picture.values.copy()
+    camera = picture.camera
+    for hand in sorted(hands, key=lambda hand: -length(camera.from_world(hand.joints)).mean()):
         if hand.mesh:
-            draw_mesh(canvas, hand.mesh, picture.camera)
-        draw_skeleton(canvas, hand.pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
+            draw_mesh(canvas, hand.mesh, camera)
+        pixels = camera.project(camera.from_world(hand.joints))
+        draw_skeleton(canvas, pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
     return canvas
 
 

@@ -23,6 +23,11 @@ def cross(a: Float[Array, "... 3"], b: Float[Array, "... 3"]) -> Float[Array, ".
     return a[..., after] * b[..., before] - a[..., before] * b[..., after]
 
 
+def sideways_gap(a: Float[Array, "... 3"], b: Float[Array, "... 3"]) -> Array:
+    """Between the lines of sight to two points, at the distance of the nearer."""
+    return length(unit(a) - unit(b)) * namespace(a).minimum(length(a), length(b))
+
+
 def frame(x: Float[Array, "*batch 3"], near_y: Float[Array, "*batch 3"]) -> Array:
     """The rotation whose first column lies along `x` and whose second is closest to `near_y`."""
     x = unit(x)
@@ -46,6 +51,14 @@ def turn_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Ar
     return unit(normal) * angle[..., None]
 
 
+def twisted(swing: Float[np.ndarray, "n 3"], like: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    """A twist about the unit `axis`, as large as that in `like`, then `swing`; all axis-angle."""
+    (swing_sine, swing_cosine), (sine, cosine) = _quaternion(swing), _quaternion(like)
+    sine = axis * (sine * axis).sum(-1, keepdims=True)
+    product = swing_sine * cosine + sine * swing_cosine + cross(swing_sine, sine)
+    return _turn(product, swing_cosine * cosine - (swing_sine * sine).sum(-1, keepdims=True))
+
+
 def best_turn(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]) -> np.ndarray:
     """The axis-angle vector that best lines up two sets of points, by Davenport's quaternion."""
     source = source - source.mean(0)
@@ -54,5 +67,15 @@ def best_turn(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]
     gains[:3, :3] = products + products.T - gains[:3, :3]
     gains[3, :3] = gains[:3, 3] = torque
     quaternion = np.linalg.eigh(gains).eigenvectors[:, -1]
-    axis, cosine = np.copysign(1, quaternion[3]) * quaternion[:3], abs(quaternion[3])
-    return unit(axis) * 2 * np.arctan2(length(axis), cosine)
+    return _turn(quaternion[:3], quaternion[3:])
+
+
+def _quaternion(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its vector part and its real part."""
+    half = length(turn)[..., None] / 2
+    return unit(turn) * np.sin(half), np.cos(half)
+
+
+def _turn(vector: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The axis-angle vector of a quaternion of any length, the short way round."""
+    return unit(vector) * np.copysign(2, real) * np.arctan2(length(vector)[..., None], abs(real))

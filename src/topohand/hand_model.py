@@ -14,17 +14,28 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from topohand.arrays import Array, constant, namespace
-from topohand.geometry import rotation_from_vector, unit
+from topohand.geometry import frame, rotation_from_vector, unit
+from topohand.skeleton import Skeleton
 
 PARTS = 16
 FINGER_PARTS = [[13, 14, 15], [1, 2, 3], [4, 5, 6], [10, 11, 12], [7, 8, 9]]
 """Thumb to little finger, base to tip."""
-AVERAGE_SHAPE = (-0.7,) + (0.0,) * 9
-"""An average adult's. The template itself runs large."""
+KINEMATIC_TREE = Skeleton(
+    names=(
+        "palm",
+        *(
+            f"{finger}_{bone}"
+            for finger in ("index", "middle", "little", "ring", "thumb")
+            for bone in (1, 2, 3)
+        ),
+    ),
+    bones=tuple((0 if part % 3 == 1 else part - 1, part) for part in range(1, PARTS)),
+)
+OPEN_HAND = "the open hand"
 
 # Indices below count the 16 pivots, then the five fingertips from thumb to little finger.
-_JOINT_ORDER = [0, *(i for tip, parts in enumerate(FINGER_PARTS) for i in (*parts, PARTS + tip))]
-_BONE_ENDS = [4, 2, 3, 17, 5, 6, 18, 8, 9, 20, 11, 12, 19, 14, 15, 16]
+JOINT_ORDER = [0, *(i for tip, parts in enumerate(FINGER_PARTS) for i in (*parts, PARTS + tip))]
+PART_ENDS = [4, 2, 3, 17, 5, 6, 18, 8, 9, 20, 11, 12, 19, 14, 15, 16]
 
 # The rig's knuckles pivot near the finger webs; anatomical ones lie 13% nearer the wrist.
 REACH_FROM_WRIST = [[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in range(21)]
@@ -34,8 +45,10 @@ REACH_FROM_WRIST = [[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in rang
 class HandParameters:
     """One hand or a batch of them. A field left as None keeps its neutral value."""
 
-    pose: Float[Array, "*batch 48"]
-    """Each part's rotation from its parent as an axis-angle vector; the palm's comes first."""
+    pose: Float[Array, "... 48"]
+    """Each part's rotation from its parent as an axis-angle vector; the palm's comes first.
+
+    It may have further axes in front, for several poses of each hand."""
     shape: Float[Array, "*batch 10"] | None = None
     translation: Float[Array, "*batch 3"] | None = None
     """Metres, added last."""
@@ -59,6 +72,8 @@ class PosedHand:
 class HandModel:
     """A right hand at rest, in metres."""
 
+    name: str
+    """Tells this model from any other. Weights record the one that they were trained for."""
     template: Float[Array, "vertices 3"]
     faces: Int[Array, "faces 3"]
     """Counter-clockwise from outside on a right hand; reverse them for a left one."""
@@ -71,12 +86,18 @@ class HandModel:
     tip_vertices: Int[Array, "5"]
     on_hand: Bool[Array, "vertices"]
     """False on the forearm."""
+    nails: Float[Array, "vertices"]
+    """1 on a nail."""
+    average_shape: Float[Array, "10"]
+    pose_offsets: Float[Array, "135 vertices 3"] | None = None
+    """Pose correctives, for each entry of R - I of the 15 finger bones."""
 
     @classmethod
     def open_hand(cls) -> "HandModel":
         """The bundled model, cut from MakeHuman's body."""
         with (files("topohand") / "assets/open_hand.npz").open("rb") as file, np.load(file) as data:
             return cls(
+                name=OPEN_HAND,
                 template=data["v_template"] / 1000,
                 faces=data["faces"].astype(np.int64),
                 skin_weights=data["weights"],
@@ -86,22 +107,38 @@ class HandModel:
                 pivot_axes=data["rest_frames"],
                 tip_vertices=data["tip_ids"].astype(np.int64),
                 on_hand=data["hand_mask"],
+                nails=data["nail_mask"],
+                # The template itself runs large.
+                average_shape=np.array([-0.7] + [0] * 9, np.float32),
             )
 
     def convert(self, function: Callable[[Array], Array]) -> "HandModel":
         """The same model with every array passed through `function`, e.g. `torch.as_tensor`."""
-        return type(self)(*(function(getattr(self, field.name)) for field in fields(self)))
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return replace(self, **{name: function(x) for name, x in arrays.items() if x is not None})
+
+    def centred(self) -> "HandModel":
+        """The same model with its wrist at the origin, whatever the shape."""
+        wrist, drift = self.pivots[:1], self.pivot_shape_offsets[:, :1]
+        return replace(
+            self,
+            template=self.template - wrist,
+            shape_offsets=self.shape_offsets - drift,
+            pivots=self.pivots - wrist,
+            pivot_shape_offsets=self.pivot_shape_offsets - drift,
+        )
 
     def joints_only(self) -> "HandModel":
         """A model with the same joints and no skin but the fingertips, for speed."""
-        tips = namespace(self.on_hand).zeros_like(self.on_hand)
-        tips[self.tip_vertices] = True
-        return self._with_vertices(tips)
+        return self.with_vertices(namespace(self.on_hand).zeros_like(self.on_hand))
 
     def without_forearm(self) -> "HandModel":
-        return self._with_vertices(self.on_hand)
+        return self.with_vertices(self.on_hand)
 
-    def _with_vertices(self, kept: Array) -> "HandModel":
+    def with_vertices(self, wanted: Bool[Array, "vertices"]) -> "HandModel":
+        """A model of the `wanted` vertices and the fingertips, with the faces among them."""
+        kept = namespace(wanted).zeros_like(wanted) | wanted
+        kept[self.tip_vertices] = True
         renumbered = kept.cumsum(0) - 1
         return replace(
             self,
@@ -111,6 +148,8 @@ class HandModel:
             shape_offsets=self.shape_offsets[:, kept],
             tip_vertices=renumbered[self.tip_vertices],
             on_hand=self.on_hand[kept],
+            nails=self.nails[kept],
+            pose_offsets=None if self.pose_offsets is None else self.pose_offsets[:, kept],
         )
 
     def __call__(self, hand: HandParameters) -> PosedHand:
@@ -128,21 +167,38 @@ class HandModel:
         rest = _shaped(self.template, self.shape_offsets, shape)
         rest_pivots = _shaped(self.pivots, self.pivot_shape_offsets, shape)
         stretches = _stretches(hand, rest_pivots, rest[..., self.tip_vertices, :])
-        linear, pivots = _chain(rotation_from_vector(turns), stretches, rest_pivots)
+        rotations = rotation_from_vector(turns)
+        linear, pivots = _chain(rotations, stretches, rest_pivots)
+        if self.pose_offsets is not None:
+            bends = rotations[..., 1:PARTS, :, :] - constant(np.eye(3), like=rotations)
+            rest = _shaped(rest, self.pose_offsets, bends.reshape(*batch, 135))
         vertices = self._skin(rest, linear, rest_pivots, pivots)
 
         wrist = pivots[..., :1, :]
         rig = xp.concat([pivots, vertices[..., self.tip_vertices, :]], axis=-2)
-        joints = wrist + (rig[..., _JOINT_ORDER, :] - wrist) * constant(REACH_FROM_WRIST, wrist)
+        joints = wrist + (rig[..., JOINT_ORDER, :] - wrist) * constant(REACH_FROM_WRIST, wrist)
 
         factor = mirror if hand.scale is None else mirror * hand.scale[..., None, None]
         shift = 0 if hand.translation is None else hand.translation[..., None, :]
         return PosedHand(vertices * factor + shift, joints * factor + shift)
 
+    def articulated(
+        self,
+        palm: Float[Array, "*batch 3 3"],
+        fingers: Float[Array, "*batch 45"],
+        shape: Float[Array, "*batch 10"],
+    ) -> PosedHand:
+        """A right hand with its wrist at the origin, from what HandGCNFormer-Mesh gives."""
+        xp = namespace(palm)
+        pose = xp.concat([xp.zeros_like(fingers[..., :3]), fingers], axis=-1)
+        posed = self(HandParameters(pose, shape))
+        wrist = posed.joints[..., :1, :]
+        return PosedHand((posed.vertices - wrist) @ palm.mT, (posed.joints - wrist) @ palm.mT)
+
     def _skin(self, rest: Array, linear: Array, rest_pivots: Array, pivots: Array) -> Array:
         """Linear blend skinning, with vertices along the last axis, where it is fastest."""
         xp = namespace(rest)
-        batch, with_forearm = rest.shape[:-2], [*range(PARTS), 0]
+        batch, with_forearm = linear.shape[:-3], [*range(PARTS), 0]
         shifts = (
             pivots[..., with_forearm, :, None] - linear @ rest_pivots[..., with_forearm, :, None]
         )
@@ -152,14 +208,19 @@ class HandModel:
         return sum(moved, blended[..., 3, :]).mT
 
 
+def bone_axes(bones: Float[np.ndarray, "16 3"], backs: Float[np.ndarray, "16 3"]) -> np.ndarray:
+    """`HandModel.pivot_axes`, for parts that lie along `bones` and curl away from `backs`."""
+    return frame(bones, backs)[..., ::-1] * [-1, 1, 1]
+
+
 def _shaped(points: Array, offsets: Array, shape: Array) -> Array:
     moved = shape @ offsets.reshape(len(offsets), -1)
-    return points + moved.reshape(*shape.shape[:-1], *points.shape)
+    return points + moved.reshape(*shape.shape[:-1], *offsets.shape[1:])
 
 
 def _stretches(hand: HandParameters, pivots: Array, tips: Array) -> Array:
     """For each part, the matrix that scales it along and across its bone."""
-    ends = namespace(pivots).concat([pivots, tips], axis=-2)[..., _BONE_ENDS, :]
+    ends = namespace(pivots).concat([pivots, tips], axis=-2)[..., PART_ENDS, :]
     bones = unit(ends - pivots)
     along = bones[..., :, None] * bones[..., None, :]
     across = constant(np.eye(3), like=along) - along
@@ -181,6 +242,7 @@ def _chain(rotations: Array, stretches: Array, rest_pivots: Array) -> tuple[Arra
         pivots.append(pivots[-1] + (linears[-1] @ bones[..., None])[..., 0])
         rotation, rest_parent = rotation @ rotations[..., level, :, :], rest_pivots[..., level, :]
         linears.append(rotation @ stretches[..., level, :, :])
+    pivots[0] = xp.broadcast_to(wrist, (*rotations.shape[:-3], 1, 3))
     forearm = palm_rotation @ rotations[..., PARTS:, :, :]
     by_finger = [0, *(1 + 5 * level + finger for finger in range(5) for level in range(3))]
     linear = xp.concat([*linears, forearm], axis=-3)[..., [*by_finger, PARTS], :, :]

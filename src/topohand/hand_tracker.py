@@ -5,29 +5,42 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from topohand.arrays import Array
 from topohand.camera import Camera
-from topohand.depth import DepthPicture
 from topohand.errors import InputError
+from topohand.frame import Frame
+from topohand.geometry import length
 from topohand.hand import Hand, wrist_pose
+from topohand.io.mano import read_mano
 from topohand.mesh import MeshFitter
 from topohand.runtime.estimator import Sighting
-from topohand.runtime.finder import Finder
-from topohand.runtime.networks import load_networks
+from topohand.runtime.networks import Weights
+from topohand.runtime.search import Search
 from topohand.runtime.tracking import Tracks
+from topohand.skeleton import AVERAGE_HAND_LENGTH
 
 Device = Literal["auto", "cpu", "cuda"]
 
+_SHORTEST_HAND, _LONGEST_HAND = 0.05, 0.4
+# The expected error of a distance that is judged from size, as a share of it: from reading the
+# size in the picture, from not knowing the hand's, and from not knowing the lens.
+_READING_DOUBT, _HAND_DOUBT, _LENS_DOUBT = 0.04, 0.06, 0.3
+
 
 class HandTracker:
-    """Finds hands in depth pictures, as stills with `detect` or as a clip with `track`.
+    """Finds hands in colour, depth or both: in stills with `detect`, or in a clip with `track`.
 
     Args:
-        camera: The camera of the depth pictures.
+        camera: Needed for depth. Colour without one is taken to have a normal lens.
         max_hands: The most hands to report in a frame.
         mesh: Also give each hand a `mesh`.
         depth_scale: Metres per unit. Without it, integers are millimetres and floats are metres.
+        hand_length: Metres from the wrist to the middle fingertip. It sets the distance where
+            there is no depth; without it, the hand is an average adult's.
         model: A weights file from `topohand export`, or a folder of them, in place of shipped ones.
+        hand_model: The MANO file that `model` was trained for.
         device: "auto" is the CPU, where the shipped networks need about a millisecond.
     """
 
@@ -38,64 +51,78 @@ class HandTracker:
         max_hands: int = 2,
         mesh: bool = False,
         depth_scale: float | None = None,
+        hand_length: float | None = None,
         model: str | PathLike[str] | None = None,
+        hand_model: str | PathLike[str] | None = None,
         device: Device = "auto",
     ) -> None:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         if depth_scale is not None and not 0 < depth_scale < math.inf:
             raise InputError(f"depth_scale must be metres per unit, above zero, not {depth_scale}")
+        if hand_length is not None and not _SHORTEST_HAND <= hand_length <= _LONGEST_HAND:
+            raise InputError(
+                f"hand_length must be from {_SHORTEST_HAND} to {_LONGEST_HAND} metres, not "
+                f"{hand_length}; an average hand is {AVERAGE_HAND_LENGTH}"
+            )
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f"device must be auto, cpu or cuda, not {device!r}")
-        networks = load_networks(None if model is None else Path(model))
+        backend = None
         if device == "cuda":
-            from topohand.nn.backend import on_cuda
+            from topohand.nn.backend import cuda_backend
 
-            networks = networks.moved(on_cuda)
-        self.camera, self.max_hands, self.depth_scale = camera, max_hands, depth_scale
-        self._finder = Finder(networks)
-        self._mesh_fitter = MeshFitter() if mesh else None
+            backend = cuda_backend()
+        self._weights = Weights(
+            None if model is None else Path(model),
+            None if hand_model is None else read_mano(Path(hand_model)),
+            backend,
+        )
+        self.camera, self.max_hands = camera, max_hands
+        self.depth_scale, self.hand_length = depth_scale, hand_length
+        self._mesh_fitter = MeshFitter(self._weights.hand_model) if mesh else None
         self.reset()
 
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
-        picture = self._picture(color, depth)
-        sightings = self._finder.find(picture, self.max_hands)
-        return [self._hand(id, sighting, picture.camera) for id, sighting in enumerate(sightings)]
+        frame = Frame.checked(color, depth, self.camera, self.depth_scale)
+        sightings = self._search(frame).find(self.max_hands)
+        return [self._hand(id, sighting, frame.camera) for id, sighting in enumerate(sightings)]
 
     def track(
         self, color: Array | None = None, depth: Array | None = None, time: float | None = None
     ) -> list[Hand]:
         """The hands in the next frame of a clip, by id. Without `time` (seconds), 30 frames/s."""
-        picture = self._picture(color, depth)
+        frame = Frame.checked(color, depth, self.camera, self.depth_scale)
         sightings = self._tracks.update(
-            picture, self.max_hands, None if time is None else float(time)
+            self._search(frame), self.max_hands, None if time is None else float(time)
         )
-        return [self._hand(id, sighting, picture.camera) for id, sighting in sightings.items()]
+        return [self._hand(id, sighting, frame.camera) for id, sighting in sightings.items()]
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
-        self._tracks = Tracks(self._finder)
+        self._tracks = Tracks()
 
-    def _picture(self, color: Array | None, depth: Array | None) -> DepthPicture:
-        if depth is None:
-            cause = (
-                "no picture was given" if color is None else "there are no weights for colour alone"
-            )
-            raise InputError(f"{cause}; pass a depth picture as depth=...")
-        if self.camera is None:
-            raise InputError("depth needs a camera; use HandTracker(Camera(fx, fy, cx, cy))")
-        return DepthPicture.checked(depth, self.camera, self.depth_scale)
+    def _search(self, frame: Frame) -> Search:
+        return Search(self._weights, frame, self.hand_length or AVERAGE_HAND_LENGTH)
 
     def _hand(self, id: int, sighting: Sighting, camera: Camera) -> Hand:
-        joints = camera.to_world(sighting.joints)
+        joints, is_left, fitter = (
+            camera.to_world(sighting.joints),
+            sighting.is_left,
+            self._mesh_fitter,
+        )
+        distance_doubt = 0.0 if sighting.is_measured else self._distance_doubt()
         return Hand(
             id=id,
-            side="left" if sighting.is_left else "right",
+            side="left" if is_left else "right",
             score=1 / (1 + math.exp(-sighting.log_odds)),
             joints=joints,
             pixels=camera.project(sighting.joints),
-            uncertainty=sighting.uncertainty.copy(),
-            wrist_pose=wrist_pose(joints, sighting.is_left),
-            mesh=self._mesh_fitter.fit(joints, sighting.is_left) if self._mesh_fitter else None,
+            uncertainty=np.hypot(sighting.uncertainty, distance_doubt * length(sighting.joints)),
+            wrist_pose=wrist_pose(joints, is_left),
+            mesh=fitter.fit(joints, is_left, sighting.hints) if fitter else None,
         )
+
+    def _distance_doubt(self) -> float:
+        hand, lens = _HAND_DOUBT * (self.hand_length is None), _LENS_DOUBT * (self.camera is None)
+        return math.hypot(_READING_DOUBT, hand, lens)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from topohand.arrays import Array
+from topohand.geometry import length
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,12 @@ HAND = Skeleton(
 """The 21 joints in MediaPipe's order: wrist, then thumb to little finger, base to tip."""
 
 WRIST, THUMB_TIP, INDEX_KNUCKLE, INDEX_TIP, MIDDLE_KNUCKLE, LITTLE_KNUCKLE = 0, 4, 5, 8, 9, 17
+BONE_STARTS, BONE_ENDS = (list(joints) for joints in zip(*HAND.bones, strict=True))
+
+AVERAGE_HAND_LENGTH = 0.18
+"""Metres from the wrist to the tip of the middle finger, over adults of both sexes."""
+_MIDDLE_FINGER_SHARE = 0.2248
+"""Of the length of all 20 bones, in the average hand."""
 
 
 def hand_centre(joints: Float[Array, "*batch 21 3"]) -> Float[Array, "*batch 3"]:
@@ -48,3 +55,14 @@ def hand_centre(joints: Float[Array, "*batch 21 3"]) -> Float[Array, "*batch 3"]
 def hand_heading(joints: Float[Array, "*batch 21 3"]) -> Float[Array, "*batch 3"]:
     """From the wrist to the middle knuckle: the direction that a crop turns upwards."""
     return joints[..., MIDDLE_KNUCKLE, :] - joints[..., WRIST, :]
+
+
+def hand_length(joints: Float[Array, "*batch 21 3"]) -> Array:
+    """From the wrist to the middle fingertip, judged from all the bones, which is steadier."""
+    bones = length(joints[..., BONE_ENDS, :] - joints[..., BONE_STARTS, :])
+    return bones.sum(-1) * _MIDDLE_FINGER_SHARE
+
+
+def resized(joints: Float[Array, "*batch 21 3"], to: float = AVERAGE_HAND_LENGTH) -> Array:
+    """The hand of length `to` that looks the same from the camera: nearer or farther in step."""
+    return joints * (to / hand_length(joints))[..., None, None]

@@ -10,9 +10,9 @@ from topohand.errors import InputError
 
 _COMMANDS = {
     "demo": "run on a bundled sample and write a picture",
-    "predict": "find the hands in depth pictures",
-    "synth": "render a labelled set of depth frames",
-    "train": "train a network on renders",
+    "predict": "find the hands in colour or depth pictures",
+    "synth": "render a labelled set of colour and depth frames",
+    "train": "train a network on renders and photos",
     "export": "turn training runs into weights for --model",
 }
 _TRAIN_EXTRA = {"msgspec", "onnx", "onnxscript", "safetensors", "tensorboard", "timm", "torch"}

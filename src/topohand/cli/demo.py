@@ -7,8 +7,8 @@ from pathlib import Path
 import tyro
 
 from topohand.camera import Camera
-from topohand.depth import DepthPicture
 from topohand.draw import overlay
+from topohand.frame import Frame
 from topohand.hand_tracker import HandTracker
 from topohand.io.pictures import read_depth, write_picture
 
@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> None:
     options = tyro.cli(Demo, prog="topohand demo", args=arguments)
     camera, depth = Camera.load(SAMPLE / "camera.json"), read_depth(SAMPLE / "depth/000000.png")
     hands = HandTracker(camera).detect(depth=depth)
-    write_picture(options.out, overlay(DepthPicture.checked(depth, camera), hands))
+    write_picture(options.out, overlay(Frame.checked(None, depth, camera), hands))
     for hand in hands:
         x, y, z = hand.joints[0]
         print(f"{hand.side} hand, score {hand.score:.2f}, wrist at ({x:.3f}, {y:.3f}, {z:.3f}) m")

@@ -17,9 +17,11 @@ class Export:
     """Turn training runs into weights for --model, and score them on rendered frames."""
 
     runs: tyro.conf.Positional[list[Path]]
-    """A run's folder; or two, of a detector and an estimator."""
+    """A run's folder; or several, each of another role."""
     out: Path | None = None
     """A folder, or an .onnx file for one run. By default the first run's folder."""
+    hand_model: Path | None = None
+    """The MANO file that a run was trained for, to score it."""
     frames: int = FRAMES
     """Frames in each test set; 0 skips scoring."""
 
@@ -36,5 +38,5 @@ def main(arguments: list[str]) -> None:
     for checkpoint, path in zip(checkpoints, paths, strict=True):
         export(checkpoint, path)
 
-    scores = store_scores(out, options.frames) if options.frames > 0 else {}
+    scores = store_scores(out, options.frames, options.hand_model) if options.frames > 0 else {}
     print(json.dumps({"weights": [str(path) for path in paths], "scores": scores}))

@@ -6,24 +6,21 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from topohand.depth import DepthPicture
 from topohand.errors import InputError
-from topohand.hand import Hand
+from topohand.frame import Frame
 from topohand.io.files import replacing
 from topohand.io.inputs import Input
 from topohand.io.pictures import FORMATS, is_drawing, write_picture
-from topohand.io.results import json_line
+from topohand.io.results import Row
 
 _ROW_SUFFIXES, _MESH_SUFFIXES = (".jsonl", ".ndjson", ".json"), (".glb", ".obj")
 
 
 @dataclass(frozen=True)
 class Result:
-    frame: int
     source: Path
-    time: float | None
-    picture: DepthPicture
-    hands: list[Hand]
+    frame: Frame
+    row: Row
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class Outputs:
 
     def check(self, source: Input) -> None:
         """Refuse, before any work is done, outputs that cannot be written or would destroy data."""
-        out, overlay, frames = self.out, self.overlay, source.depth_pictures
+        out, overlay, frames = self.out, self.overlay, [frame.path for frame in source.frames]
         if out and (out.suffix.lower() not in _ROW_SUFFIXES + _MESH_SUFFIXES or out.is_dir()):
             raise InputError(f"{out}: give --out a file ending in .jsonl, .glb or .obj")
         if len(frames) > 1 and self.needs_meshes:
@@ -67,9 +64,7 @@ class Outputs:
                 if self.out and self.needs_meshes:
                     _write_meshes(self.out, result)
                 else:
-                    rows.write(
-                        json_line(result.frame, result.source.name, result.time, result.hands)
-                    )
+                    rows.write(result.row.json_line())
                     rows.flush()
 
             yield write
@@ -82,15 +77,16 @@ class Outputs:
 def _write_overlay(place: Path, result: Result) -> None:
     from topohand.draw import overlay
 
-    write_picture(_overlay_path(place, result.source), overlay(result.picture, result.hands))
+    drawing = overlay(result.frame, result.row.hands)
+    write_picture(_overlay_path(place, result.source), drawing, is_drawing=True)
 
 
 def _write_meshes(path: Path, result: Result) -> None:
     from topohand.io.meshes import write_meshes
 
-    if not result.hands:
+    if not result.row.hands:
         raise InputError(f"{result.source}: shows no hand, so {path} was not written")
-    write_meshes(path, result.hands)
+    write_meshes(path, result.row.hands)
 
 
 def _is_picture(path: Path) -> bool:

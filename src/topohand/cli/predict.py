@@ -14,21 +14,23 @@ from topohand.camera import Camera
 from topohand.cli.outputs import Outputs, Result
 from topohand.depth import DepthPicture
 from topohand.errors import InputError, about
+from topohand.frame import Frame
 from topohand.hand_tracker import Device, HandTracker
 from topohand.io.inputs import Input
-from topohand.io.pictures import read_depth
+from topohand.io.pictures import Photo
+from topohand.io.results import Row
 
 
 @dataclass(frozen=True)
 class Predict:
-    """Find the hands in depth pictures, and write one line of JSON for each frame."""
+    """Find the hands in colour or depth pictures, and write one line of JSON for each frame."""
 
     input: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="INPUT")]
-    """A depth picture, a folder of them, or a folder with depth/ and camera.json."""
+    """A picture, a folder of them, or a folder with color/, depth/ and camera.json."""
     depth: Path | None = None
     """The depth picture or folder, when INPUT is the matching colour."""
     camera: Annotated[str | None, tyro.conf.arg(metavar="FILE|fx,fy,cx,cy")] = None
-    """The depth camera."""
+    """Needed for depth. For a photo without one, its EXIF or else a normal lens is assumed."""
     depth_scale: float | None = None
     """Metres per unit. Without it, integers are millimetres and floats are metres."""
     fps: float | None = None
@@ -37,8 +39,12 @@ class Predict:
     """The most hands to report in a frame."""
     mesh: tyro.conf.FlagCreatePairsOff[bool] = False
     """Give each hand a mesh."""
+    hand_length: float | None = None
+    """Metres from the wrist to the middle fingertip. Without depth, it sets the distance."""
     model: Path | None = None
     """Weights from `topohand export`."""
+    hand_model: Path | None = None
+    """The MANO file that --model was trained for."""
     device: Device = "auto"
     out: Path | None = None
     """In place of standard output: .jsonl, or .glb or .obj for the meshes of one frame."""
@@ -53,34 +59,45 @@ def main(arguments: list[str]) -> None:
     given_camera = None if options.camera is None else _parse_camera(options.camera)
     camera_file = given_camera if isinstance(given_camera, Path) else None
     source = Input.find(options.input, options.depth, camera_file)
-    # What is wrong with the picture itself matters more than a missing camera.
-    depth = read_depth(source.depth_pictures[0])
-    camera = given_camera if isinstance(given_camera, Camera) else source.camera()
+    camera = given_camera if isinstance(given_camera, Camera) else None
+    camera = camera or (Camera.load(source.camera_file) if source.camera_file else None)
     outputs = Outputs(options.out, options.overlay)
     outputs.check(source)
     tracker = HandTracker(
-        camera,
         max_hands=options.max_hands,
         mesh=options.mesh or outputs.needs_meshes,
         depth_scale=options.depth_scale,
+        hand_length=options.hand_length,
         model=options.model,
+        hand_model=options.hand_model,
         device=options.device,
     )
 
     summary = _Summary()
-    paths = tqdm(source.depth_pictures, unit=" frames", disable=None, leave=False, delay=1)
+    frames = tqdm(source.frames, unit=" frames", disable=None, leave=False, delay=1)
     with outputs.open() as write:
-        for frame, path in enumerate(paths):
-            depth = read_depth(path) if frame else depth
-            with about(path):
-                picture = DepthPicture.checked(depth, camera, options.depth_scale)
-            time = None if options.fps is None else frame / options.fps
+        for index, files in enumerate(frames):
+            photo, depth = files.read()
+            color = photo.values if photo else None
+            with about(files.path):
+                tracker.camera = camera or _camera_of(photo, depth)
+                frame = Frame.checked(color, depth, tracker.camera, options.depth_scale)
+            time = None if options.fps is None else index / options.fps
             hands = (
-                tracker.detect(depth=depth) if time is None else tracker.track(None, depth, time)
+                tracker.detect(color, depth) if time is None else tracker.track(color, depth, time)
             )
-            write(Result(frame, path, time, picture, hands))
-            summary.add(picture, bool(hands))
+            row = Row(index, files.path.name, time, "given" if camera else "guessed", hands)
+            write(Result(files.path, frame, row))
+            summary.add(frame.depth, bool(hands))
     print(summary, file=sys.stderr)
+
+
+def _camera_of(photo: Photo | None, depth: np.ndarray | None) -> Camera | None:
+    """What a frame's own files say, when the user gave no camera."""
+    if photo is None or depth is not None:
+        raise InputError("depth needs a camera; add --camera FILE or --camera fx,fy,cx,cy")
+    height, width, _ = photo.values.shape
+    return Camera.guess(width, height, photo.millimetres) if photo.millimetres else None
 
 
 def _parse_camera(text: str) -> Camera | Path:
@@ -103,10 +120,10 @@ class _Summary:
     farthest: float = 0.0
     scale: float = 0.0
 
-    def add(self, picture: DepthPicture, has_hands: bool) -> None:
+    def add(self, picture: DepthPicture | None, has_hands: bool) -> None:
         self.frames += 1
         self.with_hands += has_hands
-        if not self.with_hands:
+        if picture and not self.with_hands:
             values, self.scale = picture.values[::2, ::2], picture.scale
             if len(readings := values[np.isfinite(values) & (values > 0)]):
                 self.nearest = min(self.nearest, float(readings.min()) * self.scale)
@@ -114,7 +131,7 @@ class _Summary:
 
     def __str__(self) -> str:
         counts = f"Found hands in {self.with_hands} of {self.frames} frames."
-        if self.with_hands:
+        if self.with_hands or not self.scale:
             return counts
         if not self.farthest:
             return f"{counts} The depth holds no readings."

@@ -19,12 +19,12 @@ from topohand.nn.devices import uses_cuda
 from topohand.synth.recordings import CAMERA, FIELD, Recording, record
 from topohand.synth.stage import SceneMix
 
-_SHEET_COLUMNS, _SHEET_TILES = 5, 30
+_SHEET_COLUMNS, _SHEET_TILES = 5, 15
 
 
 @dataclass(frozen=True)
 class Synth:
-    """Render depth frames with their true hands, and a contact sheet of the first few."""
+    """Render colour and depth frames with their true hands, and a contact sheet."""
 
     out: Path = Path("synth")
     """A new or empty folder."""
@@ -42,21 +42,25 @@ def main(arguments: list[str]) -> None:
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty; choose another --out")
     device = "cuda" if uses_cuda(options.device) else "cpu"
-    recordings = record(options.scenes, options.count, options.seed, device)
+    recordings = record(options.scenes, options.count, options.seed, device, color=True)
     labels, tiles = {}, []
     for index, recording in enumerate(tqdm(recordings, total=options.count, disable=None)):
         name = f"{index:06d}"
+        assert recording.color is not None
+        write_picture(out / "color" / f"{name}.png", recording.color)
         write_picture(out / "depth" / f"{name}.png", recording.depth)
         labels[name] = [hand_label(hand.joints, hand.is_left, CAMERA) for hand in recording.hands]
         if index < _SHEET_TILES:
-            tiles.append(_tile(recording))
+            tiles.append(_tile(recording, recording.color))
     write_labels(out, labels, CAMERA)
     write_picture(out / "contact-sheet.png", draw.contact_sheet(tiles, _SHEET_COLUMNS))
     print(f"Wrote {options.count} frames and contact-sheet.png to {out}", file=sys.stderr)
 
 
-def _tile(recording: Recording) -> np.ndarray:
+def _tile(recording: Recording, color: np.ndarray) -> np.ndarray:
     canvas = draw.shaded(DepthPicture.checked(recording.depth, CAMERA))
     for hand in recording.hands:
         draw.draw_skeleton(canvas, CAMERA.project(hand.joints))
-    return cv2.resize(canvas, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(
+        np.vstack([color, canvas]), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
+    )

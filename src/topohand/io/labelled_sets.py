@@ -1,4 +1,4 @@
-"""The labels and camera file of a folder of depth pictures with known hands."""
+"""The labels and camera file of a folder of pictures with known hands."""
 
 import json
 from pathlib import Path

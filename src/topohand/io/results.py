@@ -1,9 +1,8 @@
 """Results as JSON Lines: one row for each frame."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
-from typing import Any
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,10 +12,17 @@ _DECIMALS = 6
 """A micrometre."""
 
 
-def json_line(frame: int, source: str, time: float | None, hands: Sequence[Hand]) -> bytes:
-    described = [_plain(hand) for hand in hands]
-    row = {"frame": frame, "source": source, "time": time, "camera": "given", "hands": described}
-    return json.dumps(row).encode() + b"\n"
+@dataclass(frozen=True)
+class Row:
+    frame: int
+    source: str
+    time: float | None
+    camera: Literal["given", "guessed"]
+    hands: list[Hand]
+
+    def json_line(self) -> bytes:
+        hands = [_plain(hand) for hand in self.hands]
+        return json.dumps(vars(self) | {"hands": hands}).encode() + b"\n"
 
 
 def _plain(value: Any) -> Any:

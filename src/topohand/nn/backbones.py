@@ -59,9 +59,9 @@ class SmallResNet(nn.Module):
 
 
 class TimmBackbone(nn.Module):
-    """The last two stages of any timm model."""
+    """The last three stages of any timm model."""
 
-    def __init__(self, channels: int, name: str, pretrained: bool) -> None:
+    def __init__(self, channels: int, name: str, pretrained: bool, frozen_stages: int = 0) -> None:
         super().__init__()
         # Importing timm takes seconds, and the compact networks do without it.
         import timm
@@ -69,11 +69,23 @@ class TimmBackbone(nn.Module):
         if not timm.is_model(name):
             raise InputError(f"timm has no backbone {name!r}; see timm.list_models()")
         self.model = timm.create_model(
-            name, pretrained, in_chans=channels, features_only=True, out_indices=(-2, -1)
+            name, pretrained, in_chans=channels, features_only=True, out_indices=(-3, -2, -1)
         )
         stages: Any = self.model.feature_info
         self.widths: list[int] = stages.channels()
         self.stride: int = stages.reduction()[-1]
+        if not 0 <= frozen_stages < len(stages):
+            raise InputError(f"{name} has {len(stages)} stages; freeze fewer than that")
+        if frozen_stages:
+            last_frozen, weights = (
+                stages[frozen_stages - 1]["module"],
+                self.model.named_parameters(),
+            )
+            names = [name for name, _ in self.model.named_modules()]
+            frozen = set(names[: names.index(last_frozen)])
+            for name, weight in weights:
+                if name.rpartition(".")[0] in frozen or name.startswith(f"{last_frozen}."):
+                    weight.requires_grad_(False)
 
     def forward(self, picture: Tensor) -> list[Tensor]:
         return self.model(picture)

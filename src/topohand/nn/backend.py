@@ -3,43 +3,60 @@
 Export traces this form and the CUDA backend runs it, so the two answer alike.
 """
 
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
 import msgspec
 import numpy as np
 import onnx
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, ColorVotes
 from topohand.nn.detector import Detector, DetectorConfig, Votes
 from topohand.nn.devices import uses_cuda
-from topohand.nn.handgcnformer import Estimate, HandGCNFormer, HandGCNFormerConfig
-from topohand.runtime.networks import DETECTOR, Backend, Network
+from topohand.nn.graphformer import Estimate
+from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
+from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
+from topohand.runtime.networks import (
+    COLOR_DETECTOR,
+    COLOR_ESTIMATOR,
+    DEPTH_DETECTOR,
+    DEPTH_ESTIMATOR,
+    Backend,
+    Network,
+)
+
+_NETWORKS: dict[str, tuple[Callable[..., nn.Module], type]] = {
+    DEPTH_DETECTOR: (Detector, DetectorConfig),
+    DEPTH_ESTIMATOR: (HandGCNFormer, HandGCNFormerConfig),
+    COLOR_DETECTOR: (ColorDetector, ColorDetectorConfig),
+    COLOR_ESTIMATOR: (HandGCNFormerMesh, HandGCNFormerMeshConfig),
+}
 
 
-def named_outputs(output: Votes | Estimate) -> dict[str, Tensor]:
+def named_outputs(output: Votes | ColorVotes | Estimate | MeshEstimate) -> dict[str, Tensor]:
     """What the runtime reads of a network's output for a batch of one."""
-    if isinstance(output, Votes):
-        named = {
-            "logit": output.logit,
-            "offset": output.offset,
-            "heading": output.heading,
-        }
-    else:
-        named = {"joints": output.poses[-1]}
-        if confidence := output.confidence:
-            named["presence_logit"] = confidence.presence_logit
-            named["right_logit"] = confidence.right_logit
-            named["error"] = confidence.error
-    return {name: values[0] for name, values in named.items()}
+    if isinstance(output, Estimate):
+        return {"joints": output.poses[-1, 0]} | _first_rows(output.confidence)
+    if isinstance(output, MeshEstimate) and output.placed:
+        return _first_rows(output) | named_outputs(output.placed)
+    return _first_rows(output)
 
 
-def rebuild(network: Network) -> Detector | HandGCNFormer:
-    """The torch network that a weights file was exported from."""
-    config = network.card["model"]
-    module = (
-        Detector(msgspec.convert(config, DetectorConfig))
-        if network.card["role"] == DETECTOR
-        else HandGCNFormer(msgspec.convert(config, HandGCNFormerConfig))
+def _first_rows(record: Any) -> dict[str, Tensor]:
+    members = (
+        {field.name: getattr(record, field.name) for field in fields(record)} if record else {}
     )
+    return {name: member[0] for name, member in members.items() if isinstance(member, Tensor)}
+
+
+def rebuild(network: Network) -> nn.Module:
+    """The torch network that a weights file was exported from."""
+    build, config_type = _NETWORKS[network.card["role"]]
+    module = build(msgspec.convert(network.card["model"], config_type))
     stored = {tensor.name: tensor for tensor in onnx.load(network.path).graph.initializer}
     for name, weight in module.state_dict().items():
         if weight.is_floating_point():
@@ -51,13 +68,13 @@ def on_torch(network: Network, device: str) -> Backend:
     module = rebuild(network).to(device)
 
     @torch.inference_mode()
-    def run(depth: np.ndarray) -> dict[str, np.ndarray]:
-        outputs = named_outputs(module(torch.from_numpy(depth).to(device)[None]))
+    def run(picture: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = named_outputs(module(torch.from_numpy(picture).to(device)[None]))
         return {name: values.cpu().numpy() for name, values in outputs.items()}
 
     return run
 
 
-def on_cuda(network: Network) -> Backend:
+def cuda_backend() -> Callable[[Network], Backend]:
     uses_cuda("cuda")
-    return on_torch(network, "cuda")
+    return partial(on_torch, device="cuda")

@@ -12,10 +12,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from topohand.nn.backbones import SmallResNet, conv_norm, with_slopes
+from topohand.nn.backbones import SmallResNet, TimmBackbone, conv_norm, with_slopes
 
-STRIDE = 4
-"""Every fourth pixel of every fourth row votes."""
 _FAR, _OFFSET_UNIT = 6.0, 0.05
 
 
@@ -36,23 +34,38 @@ class Votes:
     """From the wrist towards the knuckles; shorter than 1 when in doubt."""
 
 
-class Detector(nn.Module):
-    def __init__(self, config: DetectorConfig) -> None:
+class VotingNetwork(nn.Module):
+    """Blends a backbone's maps from coarse to fine, and reads some numbers at each fine cell."""
+
+    stride: int
+    """Pixels between voters."""
+
+    def __init__(self, backbone: SmallResNet | TimmBackbone, outputs: int) -> None:
         super().__init__()
-        self.config = config
-        self.backbone = SmallResNet(3, config.widths, stem_stride=2)
+        self.backbone = backbone
         widths = self.backbone.widths[::-1]
         self.narrow = nn.ModuleList(map(conv_norm, widths[:-1], widths[1:], [1] * len(widths)))
         self.blend = nn.ModuleList(conv_norm(width, width) for width in widths[1:])
-        self.vote = nn.Conv2d(widths[-1], 7, 1)
+        self.vote = nn.Conv2d(widths[-1], outputs, 1)
+
+    def _votes(self, picture: Tensor) -> Float[Tensor, "n rows columns outputs"]:
+        *finer, features = self.backbone(picture)
+        for narrow, blend, skip in zip(self.narrow, self.blend, reversed(finer), strict=True):
+            features = functional.interpolate(narrow(features), scale_factor=2.0) + skip
+            features = blend(features.relu_()).relu_()
+        return self.vote(features).float().permute(0, 2, 3, 1)
+
+
+class Detector(VotingNetwork):
+    stride = 4
+
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__(SmallResNet(3, config.widths, stem_stride=2), 7)
+        self.config = config
 
     def forward(self, depth: Float[Tensor, "n height width"]) -> Votes:
         """`depth` is in metres, and its sides are multiples of the backbone's stride."""
         log_depth = torch.where(depth > 0, depth, _FAR).clamp(0.05, _FAR).log()
-        *finer, features = self.backbone(with_slopes(log_depth[:, None], gain=self.config.focal))
-        for narrow, blend, skip in zip(self.narrow, self.blend, reversed(finer), strict=True):
-            features = functional.interpolate(narrow(features), scale_factor=2.0) + skip
-            features = blend(features.relu_()).relu_()
-        votes = self.vote(features).float().permute(0, 2, 3, 1)
+        votes = self._votes(with_slopes(log_depth[:, None], gain=self.config.focal))
         # Hands are rare, so training starts from "no".
         return Votes(votes[..., 0] - 3, votes[..., 1:4] * _OFFSET_UNIT, votes[..., 4:])

@@ -7,6 +7,9 @@ from torch.nn import functional
 
 from topohand.nn.graph import Adjacency, SemGConv
 
+REFINEMENT = 0.05
+"""Crop units by which the decoder moves a voted joint, for each unit of its output."""
+
 
 class TopologyAwareHead(nn.Module):
     """Section 3.5: three residual semantic graph convolutions, then a projection."""

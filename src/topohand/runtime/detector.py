@@ -1,23 +1,27 @@
-"""Turns the detector's votes into places worth a closer look."""
+"""Turns the detectors' votes into places worth a closer look."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 
+from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
-from topohand.geometry import length
+from topohand.geometry import length, sideways_gap
 from topohand.runtime.networks import Network
+from topohand.skeleton import AVERAGE_HAND_LENGTH
 
 _LEAST_LOG_ODDS = -1.5
 _AGREEMENT, _EXCLUSION = 0.05, 0.08
 """Metres: votes this near the strongest are averaged with it, and this near are spent by it."""
+_SIZE_DISAGREEMENT = 0.08
+"""Metres between two votes in one direction, for each unit of the log of their distances' ratio."""
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """In the camera frame."""
+    """In the camera frame. From colour, it is as far away as an average hand would be."""
 
     centre: Float[np.ndarray, "3"]
     heading: Float[np.ndarray, "3"]
@@ -25,7 +29,7 @@ class Proposal:
     """That its surest voter lies on a hand."""
 
 
-def propose(network: Network, picture: DepthPicture) -> Iterator[Proposal]:
+def propose_in_depth(network: Network, picture: DepthPicture) -> Iterator[Proposal]:
     """Likeliest first."""
     camera, (height, width) = picture.camera, picture.values.shape
     focal, stride, multiple = (network.card["view"][key] for key in ("focal", "stride", "multiple"))
@@ -39,12 +43,50 @@ def propose(network: Network, picture: DepthPicture) -> Iterator[Proposal]:
     rays = np.stack([x[column * stride], y[row * stride], np.ones(len(row))], axis=1)
     logit, offset, heading = (votes[name][row, column] for name in ("logit", "offset", "heading"))
     centres = rays * voter_depth[row, column, None] + offset
-    say = (1 + np.exp(-logit.astype(float))) ** -2
+    return _tally(centres, heading, logit, lambda a, b: length(a - b))
+
+
+def propose_in_color(network: Network, scales: Sequence[ColorPicture]) -> Iterator[Proposal]:
+    """Likeliest first, from one picture at several `scales`."""
+    votes = zip(*(_color_votes(network, picture) for picture in scales), strict=True)
+    centres, headings, logits = map(np.concatenate, votes)
+
+    def gap(these: np.ndarray, that: np.ndarray) -> np.ndarray:
+        disagreement = _SIZE_DISAGREEMENT * np.log(these[:, 2] / that[2])
+        return np.hypot(sideways_gap(these, that), disagreement)
+
+    return _tally(centres, headings, logits, gap)
+
+
+def _color_votes(network: Network, picture: ColorPicture) -> tuple[np.ndarray, ...]:
+    camera, (height, width) = picture.camera, picture.values.shape[:2]
+    stride, multiple = (network.card["view"][key] for key in ("stride", "multiple"))
+    padded = np.zeros((height + -height % multiple, width + -width % multiple, 3), np.uint8)
+    padded[:height, :width] = picture.values
+    votes = network.run(padded)
+
+    row, column = np.nonzero(votes["logit"] > _LEAST_LOG_ODDS)
+    logit, offset, size, heading = (
+        votes[name][row, column] for name in ("logit", "offset", "length", "heading")
+    )
+    pixels = stride * np.c_[column, row] + offset
+    rays = np.c_[(pixels - [camera.cx, camera.cy]) / [camera.fx, camera.fy], np.ones(len(row))]
+    depth = (camera.fx * camera.fy) ** 0.5 * AVERAGE_HAND_LENGTH / size
+    return rays * depth[:, None], np.c_[heading, np.zeros(len(row))], logit
+
+
+def _tally(
+    centres: np.ndarray,
+    headings: np.ndarray,
+    logits: np.ndarray,
+    gap_between: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> Iterator[Proposal]:
+    say = (1 + np.exp(-logits.astype(float))) ** -2
     while say.any():
         surest = say.argmax()
-        gap = length(centres - centres[surest])
+        gap = gap_between(centres, centres[surest])
         weights = say * (gap < _AGREEMENT)
-        yield Proposal(weights @ centres / weights.sum(), weights @ heading, float(logit[surest]))
+        yield Proposal(weights @ centres / weights.sum(), weights @ headings, float(logits[surest]))
         say = say * (gap > _EXCLUSION)
 
 

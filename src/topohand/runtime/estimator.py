@@ -1,4 +1,4 @@
-"""One look at one place: aim a crop, run the estimator, and return to the camera frame."""
+"""One look at one place: aim a crop, run an estimator, and return to the camera frame."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,10 +7,15 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from topohand.color import ColorPicture
 from topohand.crop import Crop, CropRule
 from topohand.depth import DepthPicture
+from topohand.hand_model import HandModel
+from topohand.mesh import MeshHints
 from topohand.runtime.networks import Network
-from topohand.skeleton import hand_centre, hand_heading
+from topohand.skeleton import AVERAGE_HAND_LENGTH, hand_centre, hand_heading, hand_length, resized
+
+Picture = ColorPicture | DepthPicture
 
 WRONG_SIDE_SHARE = 0.2
 """Of the crops in training, those that show a left hand."""
@@ -26,49 +31,80 @@ class Aim:
     centre: Float[np.ndarray, "3"]
     heading: Float[np.ndarray, "3"]
     is_left: bool
+    length: float = AVERAGE_HAND_LENGTH
+    """Colour cannot measure it, so a look at colour gives back a hand of this length."""
 
     @classmethod
-    def at(cls, joints: Float[np.ndarray, "21 3"], is_left: bool) -> "Aim":
-        return cls(hand_centre(joints), hand_heading(joints), is_left)
+    def at(cls, joints: Float[np.ndarray, "21 3"], is_left: bool, length: float) -> "Aim":
+        return cls(hand_centre(joints), hand_heading(joints), is_left, length)
+
+    @property
+    def apparent_centre(self) -> Float[np.ndarray, "3"]:
+        """Where an average hand would have to be, to look the same."""
+        return self.centre * (AVERAGE_HAND_LENGTH / self.length)
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """What the estimator made of a place, in the camera frame."""
+    """What an estimator made of a place, in the camera frame."""
 
     joints: Float[np.ndarray, "21 3"]
     uncertainty: Float[np.ndarray, "21"]
+    """Given the hand's distance."""
     log_odds: float
     """That this is a hand."""
     is_left: bool
     side_evidence: float
     """Log odds that `is_left` is correct."""
+    is_measured: bool
+    """Its distance comes from depth, and not from its size."""
+    hints: MeshHints | None
 
     @cached_property
     def aim(self) -> Aim:
-        return Aim.at(self.joints, self.is_left)
+        return Aim.at(self.joints, self.is_left, float(hand_length(self.joints)))
 
 
-def look(network: Network, picture: DepthPicture, aim: Aim) -> Sighting:
-    joints, outputs = _estimate(network, picture, aim)
+def look(network: Network, picture: Picture, aim: Aim) -> Sighting:
+    crop, outputs = _run(network, picture, aim)
     return Sighting(
-        joints,
+        _joints(crop, outputs, picture, aim),
         outputs["error"].astype(float),
         float(outputs["presence_logit"]),
         aim.is_left,
         float(outputs["right_logit"]) - _SIDE_PRIOR,
+        isinstance(picture, DepthPicture),
+        _hints(outputs),
     )
 
 
-def refine(network: Network, picture: DepthPicture, sighting: Sighting) -> Sighting:
-    """Take the joints, and nothing else, from `network`."""
-    return replace(sighting, joints=_estimate(network, picture, sighting.aim)[0])
+def refine(network: Network, picture: Picture, sighting: Sighting, model: HandModel) -> Sighting:
+    """Take the hand's form, and nothing else, from `network`."""
+    aim = sighting.aim
+    crop, outputs = _run(network, picture, aim)
+    if "joints" in outputs:
+        joints = _joints(crop, outputs, picture, aim)
+    else:
+        posed = model.articulated(*(outputs[name] for name in ("palm", "fingers", "shape")))
+        joints = resized(posed.joints @ crop.crop_from_camera, aim.length)
+        joints = joints - hand_centre(joints) + aim.centre
+    return replace(sighting, joints=joints, hints=_hints(outputs))
 
 
-def _estimate(network: Network, picture: DepthPicture, aim: Aim) -> tuple[np.ndarray, dict]:
+def _run(network: Network, picture: Picture, aim: Aim) -> tuple[Crop, dict[str, np.ndarray]]:
     rule = CropRule(**network.card["model"]["crop"])
-    centre = np.maximum(aim.centre, [-np.inf, -np.inf, _NEAREST_AIM])
+    centre = aim.apparent_centre if isinstance(picture, ColorPicture) else aim.centre
+    centre = centre * max(1.0, _NEAREST_AIM / centre[2]) if centre[2] > 0 else np.r_[0, 0, 1.0]
     # The nudge gives a direction even to a hand that points straight along the line of sight.
     crop = Crop.aim(rule, centre, aim.heading + np.array([0, -1e-6, 0]), np.asarray(aim.is_left))
-    outputs = network.run(crop.cut(picture))
-    return crop.decode(outputs["joints"]), outputs
+    seen = crop.cut_color(picture) if isinstance(picture, ColorPicture) else crop.cut(picture)
+    return crop, network.run(seen)
+
+
+def _joints(crop: Crop, outputs: dict[str, np.ndarray], picture: Picture, aim: Aim) -> np.ndarray:
+    joints = crop.decode(outputs["joints"])
+    return resized(joints, aim.length) if isinstance(picture, ColorPicture) else joints
+
+
+def _hints(outputs: dict[str, np.ndarray]) -> MeshHints | None:
+    return MeshHints(outputs["fingers"], outputs["shape"]) if "shape" in outputs else None

@@ -7,6 +7,7 @@ with a JSON card in its metadata that says what the network is for and how it wa
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,12 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
 
 from topohand.errors import InputError
+from topohand.hand_model import OPEN_HAND, HandModel
 
 FORMAT_VERSION = 1
 CARD_KEY = "topohand"
-DETECTOR, ESTIMATOR = "depth-detector", "depth-estimator"
+DEPTH_DETECTOR, DEPTH_ESTIMATOR = "depth-detector", "depth-estimator"
+COLOR_DETECTOR, COLOR_ESTIMATOR = "color-detector", "color-estimator"
 SHIPPED = Path(__file__).parent / "weights"
 
 Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -52,45 +55,85 @@ class Network:
             raise InputError(f"{path}: damaged, or not topohand weights; {remedy}") from error
         if card["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
-        names = [output.name for output in session.get_outputs()]
+        (given,), names = session.get_inputs(), [output.name for output in session.get_outputs()]
 
-        def run(depth: np.ndarray) -> dict[str, np.ndarray]:
-            return dict(zip(names, session.run(names, {"depth": depth}), strict=True))
+        def run(picture: np.ndarray) -> dict[str, np.ndarray]:
+            return dict(zip(names, session.run(names, {given.name: picture}), strict=True))
 
         return cls(path, card, run)
 
 
 @dataclass(frozen=True)
 class Networks:
+    """For one kind of picture."""
+
     detector: Network
     estimator: Network
     """Gives joints, presence, side and uncertainty."""
-    refiner: Network | None = None
-    """An estimator that gives only joints, as published. It has the last word on them."""
-
-    def moved(self, backend: Callable[[Network], Backend]) -> "Networks":
-        """The same weights on another backend."""
-
-        def move(network: Network) -> Network:
-            return replace(network, run=backend(network))
-
-        refiner = self.refiner and move(self.refiner)
-        return Networks(move(self.detector), move(self.estimator), refiner)
+    refiner: Network | None
+    """An estimator that gives only the hand's form, as published. It has the last word on that."""
+    hand_model: HandModel
+    """Without skin: the layer that turns a refiner's pose and shape into joints."""
 
 
-def load_networks(model: Path | None = None) -> Networks:
-    """The networks in the file or folder `model`, and shipped ones for the roles it leaves."""
-    given: dict[str, Network] = {}
-    for network in map(Network.load, [] if model is None else weights_files(model)):
-        if (twin := given.setdefault(network.card["role"], network)) is not network:
-            raise InputError(f"{twin.path} and {network.path} do the same job; give one of them")
-    refiner = None
-    if ESTIMATOR in given and not given[ESTIMATOR].card["model"]["confidence"]:
-        refiner = given.pop(ESTIMATOR)
-    detector, estimator = (
-        given.get(role) or Network.load(SHIPPED / f"{role}.onnx") for role in (DETECTOR, ESTIMATOR)
-    )
-    return Networks(detector, estimator, refiner)
+class Weights:
+    """The networks in the file or folder `model`, and shipped ones for the roles that it leaves.
+
+    A shipped network is loaded when a picture first needs it. `backend` replaces ONNX Runtime.
+    """
+
+    def __init__(
+        self,
+        model: Path | None = None,
+        hand_model: HandModel | None = None,
+        backend: Callable[[Network], Backend] | None = None,
+    ) -> None:
+        self.hand_model, self._backend = hand_model or HandModel.open_hand(), backend
+        self._given: dict[str, Network] = {}
+        for network in map(Network.load, [] if model is None else weights_files(model)):
+            if (twin := self._given.setdefault(network.card["role"], network)) is not network:
+                raise InputError(
+                    f"{twin.path} and {network.path} do the same job; give one of them"
+                )
+        self._check_hand_model()
+
+    @cached_property
+    def depth(self) -> Networks:
+        return self._networks(DEPTH_DETECTOR, DEPTH_ESTIMATOR)
+
+    @cached_property
+    def color(self) -> Networks:
+        return self._networks(COLOR_DETECTOR, COLOR_ESTIMATOR)
+
+    def _check_hand_model(self) -> None:
+        own = self._given.get(COLOR_ESTIMATOR)
+        wanted, name = own.card["model"]["hand_model"] if own else OPEN_HAND, self.hand_model.name
+        if wanted != name:
+            remedy = (
+                "leave out the hand model, or train for it with `topohand train --hand-model`"
+                if wanted == OPEN_HAND
+                else "give that MANO file as the hand model"
+            )
+            subject = f"{own.path}: these weights" if own else "the shipped weights"
+            raise InputError(f"{subject} were trained for {wanted}, not for {name}; {remedy}")
+
+    def _networks(self, detector_role: str, estimator_role: str) -> Networks:
+        estimator, refiner = self._given.get(estimator_role), None
+        if estimator and not estimator.card["model"]["confidence"]:
+            refiner, estimator = self._on_backend(estimator), None
+        return Networks(
+            self._on_backend(self._given.get(detector_role) or _shipped(detector_role)),
+            self._on_backend(estimator or _shipped(estimator_role)),
+            refiner,
+            self.hand_model.joints_only(),
+        )
+
+    def _on_backend(self, network: Network) -> Network:
+        return replace(network, run=self._backend(network)) if self._backend else network
+
+
+def _shipped(role: str) -> Network:
+    return Network.load(SHIPPED / f"{role}.onnx")
 
 
 def weights_files(model: Path) -> list[Path]:

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from itertools import count
 
-from topohand.depth import DepthPicture
 from topohand.errors import InputError
 from topohand.geometry import length
 from topohand.runtime.estimator import Aim, Sighting
-from topohand.runtime.finder import SURE_OF_SIDE, Finder, coincides
+from topohand.runtime.finder import SURE_OF_SIDE
+from topohand.runtime.search import Search
 from topohand.runtime.smoothing import JointFilter
 
 _DEFAULT_INTERVAL = 1 / 30
@@ -28,10 +28,12 @@ class _Track:
     is_left: bool
     side_evidence: float
     seen_at: float
+    length: float
+    """Of the last sighting. Smoothing shortens a moving hand, which must not feed back."""
     missed_frames: int = 0
 
     def expected(self, time: float) -> Aim:
-        return Aim.at(self.filter.predict(time - self.seen_at), self.is_left)
+        return Aim.at(self.filter.predict(time - self.seen_at), self.is_left, self.length)
 
     def update(self, sighting: Sighting, time: float) -> Sighting:
         agreement = 1 if sighting.is_left == self.is_left else -1
@@ -39,19 +41,18 @@ class _Track:
         self.is_left ^= evidence < 0
         self.side_evidence = min(abs(evidence), _MOST_SIDE_EVIDENCE)
         joints = self.filter.update(sighting.joints, sighting.uncertainty, time - self.seen_at)
-        self.seen_at, self.missed_frames = time, 0
+        self.seen_at, self.length, self.missed_frames = time, sighting.aim.length, 0
         return replace(sighting, joints=joints, is_left=self.is_left)
 
 
 class Tracks:
-    def __init__(self, finder: Finder) -> None:
-        self._finder = finder
+    def __init__(self) -> None:
         self._tracks: dict[int, _Track] = {}
         self._new_ids = count()
         self._time: float | None = None
         self._checked_at = -math.inf
 
-    def update(self, picture: DepthPicture, most: int, time: float | None) -> dict[int, Sighting]:
+    def update(self, search: Search, most: int, time: float | None) -> dict[int, Sighting]:
         """The hands in this frame by id. A hand that is not seen is not reported."""
         time = self._advance(time)
         followed = [id for id, track in self._tracks.items() if not track.missed_frames]
@@ -59,13 +60,13 @@ class Tracks:
         if due := time - self._checked_at >= _CHECK_INTERVAL:
             self._checked_at = time
         for id in followed:
-            if sighting := self._finder.follow(picture, self._tracks[id].expected(time), due):
+            if sighting := search.follow(self._tracks[id].expected(time), due):
                 seen[id] = sighting
-        self._drop_twins(seen, time)
+        self._drop_twins(search, seen, time)
 
         lost = any(id not in seen for id in self._tracks)
         if len(seen) < most and (due or lost or not seen):
-            for sighting in self._finder.find(picture, most - len(seen), list(seen.values())):
+            for sighting in search.find(most - len(seen), list(seen.values()), thorough=due):
                 seen[self._identify(sighting, time, seen)] = sighting
 
         for id, track in self._tracks.items():
@@ -91,11 +92,11 @@ class Tracks:
         }
         return time
 
-    def _drop_twins(self, seen: dict[int, Sighting], time: float) -> None:
+    def _drop_twins(self, search: Search, seen: dict[int, Sighting], time: float) -> None:
         """Where two tracks have settled on one hand, keep the one that expected it there."""
         kept: list[Sighting] = []
         for id in sorted(seen, key=lambda id: self._surprise(id, seen[id], time)):
-            if coincides(seen[id].aim.centre, kept):
+            if search.coincides(seen[id].aim, kept):
                 del seen[id]
             else:
                 kept.append(seen[id])
@@ -115,7 +116,9 @@ class Tracks:
             self._tracks[id].filter = JointFilter(sighting.joints)
             return id
         id = next(self._new_ids)
-        self._tracks[id] = _Track(JointFilter(sighting.joints), sighting.is_left, 0.0, time)
+        self._tracks[id] = _Track(
+            JointFilter(sighting.joints), sighting.is_left, 0.0, time, sighting.aim.length
+        )
         return id
 
     def _surprise(self, id: int, sighting: Sighting, time: float) -> float:

@@ -1,5 +1,7 @@
 """Arms, sleeves, torsos and heads: what a hand is attached to and must be told from."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -24,6 +26,7 @@ _BODY = (
     ((-0.92, 0.08, 0.0), (0.45, 0.08, 0.085), 0.5),  # legs
     ((-0.92, 0.26, 0.0), (0.45, 0.08, 0.085), 0.5),
 )
+_NECK, _NOSE = 2, 4
 
 
 def arms(dice: Dice, hands: PlacedHands) -> tuple[list[Meshes], Tensor]:
@@ -44,14 +47,16 @@ def arms(dice: Dice, hands: PlacedHands) -> tuple[list[Meshes], Tensor]:
         (~stage.bare, start, elbow + 0.035 * along, radius),
         (upper, elbow - overshoot, shoulder + overshoot, radius * 1.25),
     )
-    meshes = [
-        limbs(dice, stage.scenes[kept], begin[kept], end[kept], width[kept], 0.13, lumps[kept])
-        for kept, begin, end, width in segments
-    ]
+    meshes = []
+    for kept, begin, end, width in segments:
+        limb = limbs(
+            dice, stage.scenes[kept], begin[kept], end[kept], width[kept], 0.13, lumps[kept]
+        )
+        meshes.append(replace(limb, bare_skin=~sleeved[kept]))
     return meshes, shoulder
 
 
-def bodies(dice: Dice, stage: Stage, shoulder: Tensor) -> Meshes:
+def bodies(dice: Dice, stage: Stage, shoulder: Tensor, share: float) -> Meshes:
     """People with their right shoulders at `shoulder`, less any part that would hide the spot."""
     count, parts = len(stage), len(_BODY)
     offsets, extents, ends = (dice.tensor(column) for column in zip(*_BODY, strict=True))
@@ -62,8 +67,11 @@ def bodies(dice: Dice, stage: Stage, shoulder: Tensor) -> Meshes:
     centres = shoulder[:, None] + (offsets + dice.normal(0.008, count, parts, 3)) @ axes.mT
     part_axes = axes[:, None] * (extents * dice.uniform(0.88, 1.15, count, parts, 3))[:, :, None]
     kept = clear_of_sight(centres, extents[:, 1:].amax(1) + 0.07, stage.spot[:, None])
-    kept &= (~stage.bare & dice.chance(0.85, count))[:, None]
+    kept &= (~stage.bare & dice.chance(share, count))[:, None]
     scene, part = kept.nonzero().unbind(1)
     lumps = dice.uniform(0.0, 0.05, len(part))
     roundness = (ends[part], 0.9)
-    return blobs(dice, stage.scenes[scene], centres[kept], part_axes[kept], roundness, 0.05, lumps)
+    solids = blobs(
+        dice, stage.scenes[scene], centres[kept], part_axes[kept], roundness, 0.05, lumps
+    )
+    return replace(solids, bare_skin=(part >= _NECK) & (part <= _NOSE))

@@ -1,12 +1,31 @@
-"""Seeded random tensors on one device."""
+"""Seeded random tensors on one device, and records of them."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from topohand.geometry import unit
+
+Record = TypeVar("Record", bound="Rows")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A record whose fields are tensors, or further such records, with one row for each sample."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self: Record, rows: Tensor | slice) -> Record:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self: Record, more: Record) -> Record:
+        pairs = ((getattr(self, x.name), getattr(more, x.name)) for x in fields(self))
+        return type(self)(*(a + b if isinstance(a, Rows) else torch.cat([a, b]) for a, b in pairs))
 
 
 class Dice:

@@ -3,31 +3,57 @@
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
+from topohand.box import box_corners
 from topohand.geometry import frame, length, rotation_from_vector, turn_between, unit
-from topohand.hand_model import AVERAGE_SHAPE, FINGER_PARTS, HandModel, HandParameters
+from topohand.hand_model import FINGER_PARTS, HandModel, HandParameters, PosedHand
 from topohand.skeleton import (
-    INDEX_KNUCKLE,
-    INDEX_TIP,
-    LITTLE_KNUCKLE,
     MIDDLE_KNUCKLE,
-    THUMB_TIP,
     hand_centre,
 )
 from topohand.synth.dice import Dice
+from topohand.synth.grasps import GraspSampler
+from topohand.synth.items import Items, Shelf
 from topohand.synth.poses import PoseSampler, Style
 from topohand.synth.raster import Meshes
-from topohand.synth.solids import blobs
-from topohand.synth.stage import Stage
+from topohand.synth.stage import SceneMix, Stage
 
 RIGHT_HAND, LEFT_HAND = 1, 2
 """Labels in a rendered picture."""
 
+_CLEARANCE = 0.025
+"""Metres between an empty hand's joints and a thing beside it."""
+
 # How often each `Style` occurs.
 _STYLES_IN_AIR = (0.03, 0.16, 0.08, 0.09, 0.07, 0.24, 0.11, 0.17, 0.05)
 _STYLES_AT_TABLE = (0.17, 0.06, 0.08, 0.35, 0.03, 0.03, 0.05, 0.03, 0.20)
+
+
+@dataclass(frozen=True)
+class Articulation:
+    """What the hand model was given and gave, before scaling, with the wrist at the origin."""
+
+    palm: Float[Tensor, "n 3 3"]
+    """The palm's rotation; the fields below are in the frame that it turns from."""
+    fingers: Float[Tensor, "n 45"]
+    shape: Float[Tensor, "n 10"]
+    vertices: Float[Tensor, "n vertices 3"]
+    joints: Float[Tensor, "n 21 3"]
+
+    @classmethod
+    def of(cls, given: HandParameters, posed: PosedHand, palm: Tensor) -> "Articulation":
+        scale, shape = (torch.as_tensor(x) for x in (given.scale, given.shape))
+        unscaled = (x / scale[:, None, None] for x in (posed.vertices, posed.joints))
+        return cls(palm, given.pose[:, 3:], shape, *unscaled)
+
+
+@dataclass(frozen=True)
+class Holdings:
+    items: Items
+    """In the camera frame; meaningless where the hand holds nothing."""
+    holds: Bool[Tensor, "n"]
 
 
 @dataclass(frozen=True)
@@ -44,55 +70,95 @@ class PlacedHands:
 
     def only(self, kept: Tensor) -> "PlacedHands":
         stage = self.stage[kept]
-        masks = (torch.isin(group.scenes, stage.scenes) for group in self.meshes)
-        meshes = [
-            replace(group, vertices=group.vertices[mask], scenes=group.scenes[mask])
-            for group, mask in zip(self.meshes, masks, strict=True)
-        ]
+        meshes = [group.only(torch.isin(group.scenes, stage.scenes)) for group in self.meshes]
         return PlacedHands(stage, meshes, self.joints[kept], self.forearm[kept], self.size[kept])
 
 
 class HandSampler:
-    def __init__(self, device: torch.device) -> None:
-        self._model = HandModel.open_hand().convert(lambda x: torch.as_tensor(x, device=device))
-        self._poses = PoseSampler(self._model)
-        self._on_hand = self._model.on_hand[self._model.faces].any(1)
-        self._arm_axis = unit(self._model.template[self._model.template[:, 0] > 0.15].mean(0))
+    def __init__(self, model: HandModel, shelf: Shelf, mix: SceneMix) -> None:
+        self._model, self._shelf, self._mix = model, shelf, mix
+        self._poses = PoseSampler(model)
+        self._grasps = GraspSampler(model, self._poses, shelf)
+        self._on_hand = model.on_hand[model.faces].any(1)
+        elbow_end = model.template[model.template[:, 0] > 0.15]
+        self._arm_axis = (
+            unit(elbow_end.mean(0)) if len(elbow_end) else elbow_end.new_tensor([1, 0, 0])
+        )
 
-    def place(self, dice: Dice, stage: Stage, left: bool, held_share: float) -> PlacedHands:
+    def place(
+        self, dice: Dice, stage: Stage, left: bool
+    ) -> tuple[PlacedHands, Articulation, Holdings]:
         """Centre a hand on each spot; at a table, rest its lowest point at the spot's height."""
-        count = len(stage)
+        count, model = len(stage), self._model
         odds = dice.tensor([_STYLES_IN_AIR, _STYLES_AT_TABLE])[stage.at_table.long()]
-        styles = dice.pick(odds, 1)[:, 0]
+        styles = dice.pick(odds, 1)[:, 0].masked_fill(
+            dice.chance(self._mix.grasps, count), Style.GRASP
+        )
         palm, forearm = _orientations(dice, stage, styles == Style.FLAT)
         if left:
             palm = palm * dice.tensor([1, 1, -1])
         bend = turn_between(self._arm_axis, (forearm[:, None] @ palm)[:, 0])
-        build = _build(dice, self._poses.sample(dice, styles))
-        posed = self._model(replace(build, forearm=bend))
+        build = _build(dice, self._poses.sample(dice, styles), model.average_shape)
+        tries = (styles == Style.GRASP) & dice.chance(self._mix.held_things, count) & ~stage.bare
+        pose, items, holds = self._grasp(dice, build, tries)
+        posed = model(replace(build, pose=pose, forearm=bend))
+        items, shown = self._beside(dice, posed, items, holds, ~stage.bare)
 
-        vertices = self._vary_forearms(dice, posed.vertices, bend, stage.bare)
-        holds = (styles == Style.GRASP) & dice.chance(held_share, count) & ~stage.bare
-        held = _held_things(dice, stage.scenes[holds], posed.joints[holds])
-        vertices, joints = vertices @ palm.mT, posed.joints @ palm.mT
-        held_vertices = held.vertices @ palm[holds].mT
-        if left:
-            held = replace(held, faces=held.faces.flip(1))
-
+        vertices = self._vary_forearms(dice, posed.vertices, bend, stage.bare) @ palm.mT
+        joints = posed.joints @ palm.mT
         shift = stage.spot - hand_centre(joints)
-        lowest = (vertices[:, self._model.on_hand] @ stage.up[..., None]).amin((1, 2))
+        items = items.moved(palm, shift)
+        lowest = (vertices[:, model.on_hand] @ stage.up[..., None]).amin((1, 2))
         # Flesh gives, most of all under a hand that is pressed flat.
-        give = dice.uniform(0.0, torch.where(styles == Style.FLAT, 0.016, 0.005), count)
-        lift = (stage.up * (stage.spot - shift)).sum(1) - lowest - give
-        shift = (shift + (lift * stage.at_table)[:, None] * stage.up)[:, None]
-        faces = self._model.faces.flip(1) if left else self._model.faces
+        lowest += dice.uniform(0.0, torch.where(styles == Style.FLAT, 0.016, 0.005), count)
+        corners = box_corners(items.centre - shift, items.rotation * items.half_size[:, None])
+        lowest = torch.where(
+            holds, lowest.minimum((corners @ stage.up[..., None]).amin((1, 2))), lowest
+        )
+        lift = ((stage.up * (stage.spot - shift)).sum(1) - lowest)[:, None] * stage.up
+        lift *= stage.at_table[:, None]
+        items, shift = replace(items, centre=items.centre + lift), (shift + lift)[:, None]
+
+        faces = model.faces.flip(1) if left else model.faces
         labels = self._on_hand * (LEFT_HAND if left else RIGHT_HAND)
-        meshes = [
-            Meshes(vertices + shift, faces, stage.scenes, labels),
-            replace(held, vertices=held_vertices + shift[holds]),
-        ]
+        meshes = [Meshes(vertices + shift, faces, stage.scenes, labels)]
+        meshes += self._shelf.meshes(items[shown], stage.scenes[shown])
         size = length(posed.joints[:, MIDDLE_KNUCKLE]) / 0.087
-        return PlacedHands(stage, meshes, joints + shift, forearm, size)
+        articulation = Articulation.of(replace(build, pose=pose), posed, palm)
+        hands = PlacedHands(stage, meshes, joints + shift, forearm, size)
+        return hands, articulation, Holdings(items, holds)
+
+    def _grasp(
+        self, dice: Dice, build: HandParameters, tries: Tensor
+    ) -> tuple[Tensor, Items, Tensor]:
+        """The poses, an item for every hand, and which hands hold theirs."""
+        pose, items, holds = (
+            build.pose.clone(),
+            self._shelf.sample(dice, len(tries)),
+            torch.zeros_like(tries),
+        )
+        if tries.any():
+            rows = {name: x[tries] for name, x in vars(build).items() if x is not None}
+            grasps = self._grasps.sample(dice, HandParameters(**rows))
+            holds[tries] = grasps.holds
+            pose[holds] = grasps.pose[grasps.holds]
+            for name, values in vars(grasps.items).items():
+                getattr(items, name)[tries] = values
+        return pose, items, holds
+
+    def _beside(
+        self, dice: Dice, hands: PosedHand, items: Items, holds: Tensor, allowed: Tensor
+    ) -> tuple[Items, Tensor]:
+        """Put some of the items that are not held near the fingers; and which items show at all."""
+        count = len(holds)
+        room = items.half_size.mean(1, keepdim=True) + dice.uniform(0.03, 0.1, count, 1)
+        ahead = dice.around(dice.tensor([-1.0, -0.5, 0.3]).expand(count, 3), 0.7)
+        centre = torch.where(
+            holds[:, None], items.centre, hands.joints[:, 4::4].mean(1) + room * ahead
+        )
+        items = replace(items, centre=centre)
+        clear = self._shelf.distance(items, hands.joints).amin(1) > _CLEARANCE
+        return items, holds | (allowed & clear & dice.chance(self._mix.things_near, count))
 
     def _vary_forearms(self, dice: Dice, vertices: Tensor, bend: Tensor, cut: Tensor) -> Tensor:
         """Make forearms slender or stout, and end the `cut` ones a little behind the wrist."""
@@ -103,10 +169,10 @@ class HandSampler:
         return vertices + swelling * (vertices - along * axis) - (along - stump).clamp(min=0) * axis
 
 
-def _build(dice: Dice, pose: Tensor) -> HandParameters:
+def _build(dice: Dice, pose: Tensor, average_shape: Tensor) -> HandParameters:
     """Hands from a ten-year-old's to a large adult's, slender to thick-gloved."""
     count = len(pose)
-    shape = dice.normal(0.9, count, 10).clamp(-2, 2) + dice.tensor(AVERAGE_SHAPE)
+    shape = dice.normal(0.9, count, 10).clamp(-2, 2) + average_shape
     is_finger = dice.tensor([0] + [1] * 15)
     lengths = dice.normal(0.035, count, 16) + dice.normal(0.045, count, 1) * is_finger
     girths = dice.normal(0.035, count, 1) + dice.uniform(-0.08, 0.2, count, 1) * is_finger
@@ -157,29 +223,3 @@ def _orientations(dice: Dice, stage: Stage, flat: Tensor) -> tuple[Tensor, Tenso
     rise = dice.uniform(0.0, 0.8, count, 1) ** 2 + 0.03
     rising = unit(along_table + (rise - (along_table * stage.up).sum(1, keepdim=True)) * stage.up)
     return palm, torch.where(stage.at_table[:, None], rising, forearm)
-
-
-def _held_things(dice: Dice, scenes: Tensor, joints: Tensor) -> Meshes:
-    """Blocks between the thumb and the fingertips, or handles inside the curl of the fingers."""
-    count = len(scenes)
-    thumb, fingertips = joints[:, THUMB_TIP], joints[:, [INDEX_TIP, INDEX_TIP + 4]].mean(1)
-    between = (thumb + fingertips) / 2
-    block_axes = frame(fingertips - thumb, dice.around(between - joints[:, MIDDLE_KNUCKLE], 0.4))
-    block = dice.log_uniform(0.01, 0.045, count, 3)
-    block[:, 0] = (length(fingertips - thumb) / 2 - 0.005).clamp(min=0.004)
-    block_centre = between + block_axes[..., 1] * (block[:, 1:2] - 0.012)
-
-    curl = joints[:, MIDDLE_KNUCKLE : MIDDLE_KNUCKLE + 4]
-    handle_centre = (curl[:, 0] + curl[:, 3] + thumb) / 3
-    radius = (length(curl - handle_centre[:, None]).amin(1) - 0.009).clamp(min=0.006)
-    across_palm = joints[:, INDEX_KNUCKLE] - joints[:, LITTLE_KNUCKLE]
-    handle_axes = frame(dice.around(across_palm, 0.15), dice.direction(count))
-    handle = torch.stack([dice.uniform(0.03, 0.12, count), radius, radius], dim=1)
-
-    is_block = dice.chance(0.6, count, 1)
-    centre = torch.where(is_block, block_centre, handle_centre)
-    axes = torch.where(
-        is_block[..., None], block_axes * block[:, None], handle_axes * handle[:, None]
-    )
-    roundness = (dice.log_uniform(0.1, 1.0, count), torch.where(is_block[:, 0], 0.2, 1.0))
-    return blobs(dice, scenes, centre, axes, roundness)

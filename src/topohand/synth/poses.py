@@ -95,6 +95,24 @@ class PoseSampler:
         overlap = _thumb_overlap(self._thumb_beads[options], joints).clamp(min=_SOFTNESS)
         return self._pose(fingers + self._thumbs[options[rows, overlap.argmin(1)]])
 
+    def opposed(self, thumb_tip: Float[Tensor, "n 3"], spread: Float[Tensor, "n"]) -> Tensor:
+        """Poses with straight fingers, `spread` from 0 to 1, and the thumb's tip near a point."""
+        angles = self._thumbs[torch.cdist(thumb_tip, self._thumb_tips).argmin(1)]
+        together, spreading = spread.new_tensor([_TOGETHER, _SPREADING])
+        knuckles = [parts[0] for parts in FINGER_PARTS[1:]]
+        angles[:, knuckles, 1] = 0.7 * (together + spread[:, None] * spreading)
+        return self._pose(angles)
+
+    def bent(
+        self, flexion: Float[Tensor, "n 4 3"], pose: Tensor, keep_knuckles: bool = True
+    ) -> Tensor:
+        """`pose` with these degrees of flexion at the joints of its four fingers."""
+        angles = torch.einsum("pij,npi->npj", self._model.pivot_axes, pose.view(-1, PARTS, 3))
+        first = int(keep_knuckles)
+        parts = [parts[first:] for parts in FINGER_PARTS[1:]]
+        angles[:, parts, 0] = flexion[..., first:].deg2rad()
+        return self._pose(angles.rad2deg())
+
     def _thumb_options(self, dice: Dice, styles: Tensor, partner: Tensor, joints: Tensor) -> Tensor:
         """Rows of the thumb table that suit each hand, best first."""
         count = len(styles)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt16
+from jaxtyping import Float, UInt8, UInt16
 
 from topohand.camera import Camera
+from topohand.synth.color_samples import develop
 from topohand.synth.dice import Dice
+from topohand.synth.painter import Painter
 from topohand.synth.samples import render_frames
 from topohand.synth.scenes import SceneSampler
 from topohand.synth.stage import SceneMix
@@ -18,6 +20,7 @@ CAMERA = Camera(475.0, 475.0, (WIDTH - 1) / 2, (HEIGHT - 1) / 2, WIDTH, HEIGHT)
 FIELD = 0.35
 """A `SceneMix.field` that keeps most hands wholly inside this camera's picture."""
 _BATCH = 4
+_HARSHNESS = 0.3
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,32 @@ class TrueHand:
 class Recording:
     depth: UInt16[np.ndarray, "height width"]
     """Millimetres."""
+    color: UInt8[np.ndarray, "height width 3"] | None
     hands: list[TrueHand]
     """Those of which enough shows."""
 
 
-def record(mix: SceneMix, count: int, seed: int, device: str = "cpu") -> Iterator[Recording]:
+def record(
+    mix: SceneMix, count: int, seed: int, device: str = "cpu", color: bool = False
+) -> Iterator[Recording]:
     """`count` frames through `CAMERA`. A longer series begins with the shorter one."""
-    dice, sampler = Dice(seed, device), SceneSampler(mix, device)
+    # Colour has dice of its own, so that asking for it changes nothing else.
+    dice, color_dice, sampler = (
+        Dice(seed, device),
+        Dice(seed + 1, device),
+        SceneSampler(mix, device),
+    )
+    painter = Painter(sampler.model) if color else None
     for first in range(0, count, _BATCH):
-        frames = render_frames(dice, sampler.sample(dice, _BATCH), CAMERA.fx, HEIGHT, WIDTH)
+        scenes = sampler.sample(dice, _BATCH)
+        frames = render_frames(dice, scenes, CAMERA.fx, HEIGHT, WIDTH)
         millimetres = (1000 * frames.depth).round().clamp(min=0).to(torch.int32).cpu().numpy()
+        colors = [None] * _BATCH
+        if painter:
+            layers, _ = painter.paint(color_dice, scenes, frames.views)
+            colors = list(
+                develop(color_dice, layers, painter, _HARSHNESS, is_piece=False).cpu().numpy()
+            )
         for scene in range(min(_BATCH, count - first)):
             labels = (
                 x[scene].cpu().numpy() for x in (frames.joints, frames.is_left, frames.visible)
@@ -49,4 +68,4 @@ def record(mix: SceneMix, count: int, seed: int, device: str = "cpu") -> Iterato
                 for joints, left, shown in zip(*labels, strict=True)
                 if shown
             ]
-            yield Recording(millimetres[scene].astype(np.uint16), hands)
+            yield Recording(millimetres[scene].astype(np.uint16), colors[scene], hands)

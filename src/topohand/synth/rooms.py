@@ -19,7 +19,7 @@ def surroundings(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
         _walls(dice, stage),
         _tables(dice, stage[stage.at_table]),
         *_furniture(dice, stage),
-        *_clutter(dice, stage, joints),
+        *clutter(dice, stage, joints),
         *_heaps(dice, stage, joints),
         _thickets(dice, stage, joints),
     ]
@@ -62,7 +62,7 @@ def _furniture(dice: Dice, stage: Stage) -> list[Meshes]:
     return _things(dice, stage, kept, centres, extents, dice.chance(0.6, *shape))
 
 
-def _clutter(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
+def clutter(dice: Dice, stage: Stage, joints: Tensor) -> list[Meshes]:
     """Hand-sized and smaller things near the hand, standing on the table where there is one."""
     shape = (len(stage), _CLUTTER)
     spot = stage.spot[:, None]

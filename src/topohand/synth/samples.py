@@ -16,7 +16,7 @@ from topohand.synth.scenes import Scenes
 from topohand.synth.sensors import sense
 from topohand.synth.stage import Stage
 
-_LEAST_VISIBLE = 0.0018
+LEAST_VISIBLE = 0.0018
 """Square metres of a hand that must show for it to be a fair target; a palm has about 0.008."""
 _SENSORS_IN_AIR, _SENSORS_AT_TABLE = (0.42, 0.42, 0.16), (0.13, 0.13, 0.74)
 
@@ -62,7 +62,7 @@ def render_crops(
     centre = hand_centre(joints) + dice.normal(torch.where(rough, 0.02, 0.008), count, 3)
     heading = dice.around(hand_heading(joints), torch.where(rough, 0.6, 0.15))
     is_decoy = dice.chance(decoys, count, 1)
-    centre = torch.where(is_decoy, _decoys(dice, scenes), centre)
+    centre = torch.where(is_decoy, decoy_places(dice, scenes), centre)
     heading = torch.where(is_decoy, dice.direction(count), heading)
     mirrored = dice.chance(wrong_sides, count)
     crop = Crop.aim(rule, centre, heading, mirrored)
@@ -74,12 +74,12 @@ def render_crops(
     depth = sense(
         dice, depth, owner > 0, crop.focal, crop.distance, _sensor_odds(dice, scenes.stage)
     )
-    depth = _with_border(dice, depth)
+    depth = depth.masked_fill(beyond_border(dice, *depth.shape), 0)
 
     shown = ((owner == RIGHT_HAND) & (depth > 0)).sum((1, 2)) * (rule.cube / rule.size) ** 2
     miss = length(hand_centre(scenes.joints) - centre[:, None])
     miss = miss.masked_fill(~scenes.present, torch.inf)
-    has_hand = (miss[:, 0] < 0.075) & (miss[:, 0] < miss[:, 1]) & (shown > _LEAST_VISIBLE)
+    has_hand = (miss[:, 0] < 0.075) & (miss[:, 0] < miss[:, 1]) & (shown > LEAST_VISIBLE)
     has_no_hand = miss.amin(1) > 0.11
     depth = _in_focus(dice, depth, owner, crop.distance, has_no_hand)
     return Crops(crop.encode_depth(depth), crop, joints, has_hand, has_no_hand, ~mirrored)
@@ -104,7 +104,7 @@ def render_frames(
     depth, owner = rasterise(scenes.meshes, views)
     depth = sense(dice, depth, owner > 0, focals, spot[:, 2], _sensor_odds(dice, stage))
     if panned:
-        depth = _with_border(dice, depth)
+        depth = depth.masked_fill(beyond_border(dice, *depth.shape), 0)
 
     area = (depth / focal) ** 2
     shown = torch.stack(
@@ -112,7 +112,7 @@ def render_frames(
     )
     is_left = torch.cat([mirrored, ~mirrored], dim=1)
     joints = scenes.joints * signs[:, None, None]
-    return Frames(depth, views, owner, joints, shown > _LEAST_VISIBLE, is_left)
+    return Frames(depth, views, owner, joints, shown > LEAST_VISIBLE, is_left)
 
 
 def _sensor_odds(dice: Dice, stage: Stage) -> Tensor:
@@ -120,7 +120,7 @@ def _sensor_odds(dice: Dice, stage: Stage) -> Tensor:
     return dice.tensor([_SENSORS_IN_AIR, _SENSORS_AT_TABLE])[stage.at_table.long()]
 
 
-def _decoys(dice: Dice, scenes: Scenes) -> Tensor:
+def decoy_places(dice: Dice, scenes: Scenes) -> Tensor:
     """For each scene, a point on some mesh, most likely one close to the hand."""
     points, owners = [], []
     for group in scenes.meshes:
@@ -152,10 +152,9 @@ def _in_focus(dice: Dice, depth: Tensor, owner: Tensor, distance: Tensor, moved:
     return depth + (depth > 0) * (shift * (moved & ~owners.any(1)))[:, None, None]
 
 
-def _with_border(dice: Dice, depth: Tensor) -> Tensor:
-    """Blank one side of some pictures, as the edge of the real frame does."""
-    count, height, width = depth.shape
+def beyond_border(dice: Dice, count: int, height: int, width: int) -> Tensor:
+    """One side of some pictures, to be blanked as the edge of the real frame does."""
     angle = dice.uniform(0.0, 2 * torch.pi, count, 1, 1)
     limit = torch.where(dice.chance(0.12, count, 1, 1), dice.uniform(0.2, 1.0, count, 1, 1), 2.0)
     x, y = (torch.linspace(-1, 1, size, device=dice.device) for size in (width, height))
-    return depth.masked_fill(x * angle.cos() > limit - y[:, None] * angle.sin(), 0)
+    return x * angle.cos() > limit - y[:, None] * angle.sin()

@@ -9,11 +9,13 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from topohand.hand_model import HandModel
 from topohand.synth.bodies import arms, bodies
 from topohand.synth.dice import Dice
-from topohand.synth.hands import HandSampler, PlacedHands
+from topohand.synth.hands import Articulation, HandSampler, Holdings, PlacedHands
+from topohand.synth.items import Shelf
 from topohand.synth.raster import Meshes
-from topohand.synth.rooms import surroundings
+from topohand.synth.rooms import clutter, surroundings
 from topohand.synth.solids import merged
 from topohand.synth.stage import SceneMix, Stage
 
@@ -30,16 +32,30 @@ class Scenes:
     joints: Float[Tensor, "n 2 21 3"]
     """The right hand, then the left. Finite, but meaningless, where a hand is absent."""
     present: Bool[Tensor, "n 2"]
+    articulation: Articulation
+    holdings: Holdings
+    """Both of the right hand."""
+    skin_tones: tuple[float, float]
+    """The range for a painter to draw from."""
 
 
 class SceneSampler:
-    def __init__(self, mix: SceneMix, device: torch.device | str = "cpu") -> None:
+    def __init__(
+        self,
+        mix: SceneMix,
+        device: torch.device | str = "cpu",
+        model: HandModel | None = None,
+        shelf: Shelf | None = None,
+    ) -> None:
         self._mix = mix
-        self._hands = HandSampler(torch.device(device))
+        centred = (model or HandModel.open_hand()).centred()
+        self.model = centred.convert(lambda x: torch.as_tensor(x, device=device))
+        self.shelf = shelf or Shelf(torch.device(device))
+        self._hands = HandSampler(self.model, self.shelf, mix)
 
     def sample(self, dice: Dice, count: int) -> Scenes:
         stage = Stage.sample(dice, count, self._mix)
-        right = self._hands.place(dice, stage, False, self._mix.held_things)
+        right, articulation, holdings = self._hands.place(dice, stage, False)
         joints = right.joints[:, None].repeat(1, 2, 1, 1)
         present = torch.zeros(count, 2, dtype=torch.bool, device=dice.device)
         shown = [right.only(~dice.chance(self._mix.empty, count))]
@@ -54,14 +70,17 @@ class SceneSampler:
             meshes += hands.meshes + arm_meshes
             if side == 0:
                 shoulder[rows] = shoulders
-        meshes += [bodies(dice, stage, shoulder), *surroundings(dice, stage, joints.flatten(1, 2))]
-        return Scenes(stage, merged(meshes), joints, present)
+        meshes.append(bodies(dice, stage, shoulder, self._mix.bodies))
+        meshes += (surroundings if self._mix.rooms else clutter)(dice, stage, joints.flatten(1, 2))
+        return Scenes(
+            stage, merged(meshes), joints, present, articulation, holdings, self._mix.skin_tones
+        )
 
     def _left_hands(self, dice: Dice, stage: Stage, right_joints: Tensor) -> PlacedHands:
         count = len(stage)
         offset = dice.direction(count) * dice.uniform(0.1, 0.4, count, 1)
         into_table = (offset * stage.up).sum(1, keepdim=True) * stage.at_table[:, None]
         beside = replace(stage, spot=stage.spot + offset - into_table * stage.up)
-        left = self._hands.place(dice, beside, True, self._mix.held_things)
+        left, *_ = self._hands.place(dice, beside, True)
         apart = torch.cdist(left.joints, right_joints).amin((1, 2)) > _HAND_CLEARANCE
         return left.only(apart & (left.joints[..., 2].amin(1) > 0.15))

@@ -1,4 +1,4 @@
-"""The two shapes that everything but the hands is built from: boxes and superquadrics."""
+"""The shapes that everything but the hands is built from: boxes, superquadrics and turned work."""
 
 import math
 from functools import cache
@@ -7,19 +7,18 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from topohand.box import box_corners
 from topohand.geometry import frame, length
 from topohand.synth.dice import Dice
 from topohand.synth.raster import Meshes
 
 _RINGS, _SEGMENTS = 10, 14
-_BOX_CORNERS = [[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)]
 _BOX_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
 
 
 def boxes(scenes: Tensor, centre: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3 3"]) -> Meshes:
     """The columns of `axes` run from the centre to the middle of three sides."""
-    corners = torch.tensor(_BOX_CORNERS, dtype=axes.dtype, device=axes.device)
-    return Meshes(centre[:, None] + corners @ axes.mT, _box_faces(axes.device), scenes)
+    return Meshes(box_corners(centre, axes), _box_faces(axes.device), scenes)
 
 
 def blobs(
@@ -49,7 +48,18 @@ def blobs(
     radius = radius * (1 + dice.normal(lumps, count, _RINGS, _SEGMENTS))
     across = [radius * _signed_power(wave, section) for wave in (longitude.cos(), longitude.sin())]
     points = torch.stack([along.expand_as(radius), *across], dim=1).flatten(2)
-    return Meshes((centre[..., None] + axes @ points).mT, _blob_faces(device), scenes)
+    return Meshes((centre[..., None] + axes @ points).mT, _ring_faces(_RINGS, device), scenes)
+
+
+def lathed(
+    scenes: Tensor, centre: Tensor, axes: Tensor, profile: tuple[tuple[float, float], ...]
+) -> Meshes:
+    """Turned about the first axis, inside those same boxes. `profile` has (along, radius) pairs."""
+    along, radius = axes.new_tensor(profile).T[..., None]
+    longitude = torch.arange(_SEGMENTS, device=axes.device) * (2 * math.pi / _SEGMENTS)
+    points = [along.expand(-1, _SEGMENTS), radius * longitude.cos(), radius * longitude.sin()]
+    vertices = (centre[..., None] + axes @ torch.stack(points).flatten(1)).mT
+    return Meshes(vertices, _ring_faces(len(profile), axes.device), scenes)
 
 
 def limbs(
@@ -78,9 +88,16 @@ def merged(groups: list[Meshes]) -> list[Meshes]:
             alike[0].faces,
             torch.cat([group.scenes for group in alike]),
             alike[0].labels,
+            torch.cat([_bare_skin(group) for group in alike]),
+            alike[0].colours,
         )
         for alike in by_faces.values()
     ]
+
+
+def _bare_skin(group: Meshes) -> Tensor:
+    covered = torch.zeros_like(group.scenes, dtype=torch.bool)
+    return covered if group.bare_skin is None else group.bare_skin
 
 
 def _signed_power(values: Tensor, power: Tensor) -> Tensor:
@@ -93,10 +110,10 @@ def _box_faces(device: torch.device) -> Tensor:
 
 
 @cache
-def _blob_faces(device: torch.device) -> Tensor:
+def _ring_faces(rings: int, device: torch.device) -> Tensor:
     corners = [
         (ring * _SEGMENTS + segment, ring * _SEGMENTS + (segment + 1) % _SEGMENTS)
-        for ring in range(_RINGS - 1)
+        for ring in range(rings - 1)
         for segment in range(_SEGMENTS)
     ]
     return _triangles([(a, b, b + _SEGMENTS, a + _SEGMENTS) for a, b in corners], device)

@@ -1,6 +1,6 @@
 """Where a scene happens: the spot the camera watches, which way is up, and the table if any."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from topohand.errors import InputError
 from topohand.geometry import frame, length, unit
-from topohand.synth.dice import Dice
+from topohand.synth.dice import Dice, Rows
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,18 @@ class SceneMix:
     empty: float = 0.05
     """Share of scenes without the first hand."""
     second_hands: float = 0.15
+    grasps: float = 0.0
+    """Share of hands that grasp for certain; the rest do so now and then."""
     held_things: float = 0.5
-    """Share of grasping hands that hold something."""
+    """Share of grasping hands that are given something to hold."""
+    things_near: float = 0.1
+    """Share of empty hands that have such a thing beside their fingers."""
+    bodies: float = 0.85
+    """Share of scenes that show the hand's owner."""
+    rooms: bool = True
+    """Walls, furniture and tables. Without them, a photo can stand behind the scene."""
+    skin_tones: tuple[float, float] = (0.0, 1.0)
+    """A range, from 0 for the palest to 1 for the darkest."""
     nearest: float = 0.25
     """Metres from the camera to the hand."""
     farthest: float = 1.6
@@ -29,13 +39,20 @@ class SceneMix:
     """How far the hand strays from the optical axis, as x / z."""
 
     def __post_init__(self) -> None:
-        shares = (self.tables, self.empty, self.second_hands, self.held_things)
+        shares: tuple[float, ...] = (
+            self.tables,
+            self.empty,
+            self.second_hands,
+            self.held_things,
+            self.bodies,
+        )
+        shares += (self.grasps, self.things_near, *self.skin_tones)
         if not (all(0 <= share <= 1 for share in shares) and 0.2 <= self.nearest <= self.farthest):
             raise InputError("shares run from 0 to 1, and 0.2 <= nearest <= farthest must hold")
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(Rows):
     """In the camera frame."""
 
     scenes: Int[Tensor, "n"]
@@ -65,12 +82,6 @@ class Stage:
         level = (up * spot).sum(1) - hover
         bare = dice.chance(0.1, count) & ~at_table
         return cls(torch.arange(count, device=dice.device), spot, up, at_table, level, bare)
-
-    def __len__(self) -> int:
-        return len(self.scenes)
-
-    def __getitem__(self, rows: Tensor) -> "Stage":
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def level_frame(self, dice: Dice) -> Float[Tensor, "n 3 3"]:
         """Rotations whose first axis is up, turned at random about it."""

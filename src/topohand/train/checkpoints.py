@@ -11,7 +11,8 @@ from torch.optim import Optimizer
 
 from topohand.errors import InputError
 from topohand.io.files import replacing
-from topohand.train.recipes import RECIPE_TYPES, Recipe
+from topohand.train.presets import RECIPE_TYPES
+from topohand.train.recipes import Recipe
 
 FORMAT_VERSION = 1
 FILE_NAME = "checkpoint.safetensors"

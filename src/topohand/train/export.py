@@ -14,10 +14,11 @@ from torch import Tensor, nn
 
 from topohand.io.files import replacing
 from topohand.nn.backend import named_outputs
-from topohand.nn.detector import STRIDE, Detector
+from topohand.nn.detector import Detector, VotingNetwork
 from topohand.runtime.networks import CARD_KEY, FORMAT_VERSION
 from topohand.skeleton import HAND
 from topohand.train.checkpoints import Checkpoint
+from topohand.train.color_recipes import ColorRecipe
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
@@ -31,17 +32,19 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
         "recipe": recipe,
         "trained": {"steps": checkpoint.step, "seconds": round(checkpoint.seconds)},
     }
-    if isinstance(network, Detector):
+    if isinstance(network, VotingNetwork):
         multiple = network.backbone.stride
-        card["view"] = {"focal": network.config.focal, "stride": STRIDE, "multiple": multiple}
-        sides = {axis: multiple * torch.export.Dim(name) for axis, name in enumerate("hw")}
-        model = _trace(network, torch.ones(3 * multiple, 4 * multiple), sides)
+        card["view"] = {"stride": network.stride, "multiple": multiple}
+        if isinstance(network, Detector):
+            card["view"]["focal"] = network.config.focal
+        sides = 3 * multiple, 4 * multiple
+        free_axes = {axis: multiple * torch.export.Dim(name) for axis, name in enumerate("hw")}
     else:
         card["joints"] = HAND.names
-        model = _trace(
-            network, torch.ones(network.config.crop.size, network.config.crop.size), None
-        )
-    _save(model, card, path)
+        sides, free_axes = (network.config.crop.size,) * 2, None
+    is_color = isinstance(checkpoint.recipe, ColorRecipe)
+    example = torch.ones(*sides, 3, dtype=torch.uint8) if is_color else torch.ones(sides)
+    _save(_trace(network, example, free_axes), card, path)
 
 
 def record_scores(path: Path, scores: dict[str, Any]) -> None:
@@ -57,9 +60,9 @@ class _Stateless(nn.Module):
         super().__init__()
         self.network, self.names = network, names
 
-    def forward(self, depth: Tensor, weights: list[Tensor]) -> dict[str, Tensor]:
+    def forward(self, picture: Tensor, weights: list[Tensor]) -> dict[str, Tensor]:
         named = dict(zip(self.names, weights, strict=True))
-        return named_outputs(torch.func.functional_call(self.network, named, depth[None]))
+        return named_outputs(torch.func.functional_call(self.network, named, picture[None]))
 
 
 def _trace(network: nn.Module, example: Tensor, free_axes: dict | None) -> onnx.ModelProto:
@@ -73,7 +76,7 @@ def _trace(network: nn.Module, example: Tensor, free_axes: dict | None) -> onnx.
         program = torch.onnx.export(
             stateless,
             (example, inputs),
-            input_names=["depth", *(f"{name}:float" for name in weights)],
+            input_names=["picture", *(f"{name}:float" for name in weights)],
             output_names=list(stateless(example, inputs)),
             dynamic_shapes=free_axes and (free_axes, [None] * len(inputs)),
             opset_version=20,

@@ -13,6 +13,7 @@ from topohand.train.batches import Batches
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.log import Log
 from topohand.train.recipes import Recipe
+from topohand.train.studio import Supplies
 from topohand.train.team import Team
 
 _LARGEST_GRADIENT = 5.0
@@ -21,13 +22,20 @@ _LARGEST_GRADIENT = 5.0
 class Trainer:
     """A network, its optimisers, and how far they have come."""
 
-    def __init__(self, recipe: Recipe, team: Team, mixed_precision: bool, pretrained: bool) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        team: Team,
+        supplies: Supplies,
+        mixed_precision: bool,
+        pretrained: bool,
+    ) -> None:
         self.recipe, self.team, self.mixed_precision = recipe, team, mixed_precision
         torch.manual_seed(recipe.seed)
         self.network = recipe.network(pretrained).to(team.device)
         self.network.to(memory_format=torch.channels_last)
         self.optimisers = recipe.optimisation.build(self.network)
-        self._batches = Batches(recipe, team)
+        self._batches = Batches(recipe, team, supplies)
         self.step, self.seconds = 0, 0.0
 
     @property
@@ -47,9 +55,9 @@ class Trainer:
     def advance(self) -> dict[str, float]:
         """Learn from one batch. Returns the terms of the loss."""
         recipe, team, began = self.recipe, self.team, time.perf_counter()
-        batch = self._batches.at(self.step)
+        pictures, batch = self._batches.at(self.step)
         with torch.autocast(team.device.type, torch.bfloat16, enabled=self.mixed_precision):
-            output = self.network(batch.depth)
+            output = self.network(pictures)
         terms = recipe.loss(self.network, output, batch)
         values = torch.stack(list(terms.values()))
         self.network.zero_grad()
@@ -78,13 +86,16 @@ def train(
     recipe: Recipe,
     run: Path,
     team: Team,
+    supplies: Supplies,
     mixed_precision: bool,
     start_from: Path | None = None,
     checkpoint_seconds: float = 60.0,
 ) -> None:
     """Train into the folder `run`, carrying on from its checkpoint if it has one."""
     earlier = _unfinished(recipe, run) if (run / FILE_NAME).exists() else None
-    trainer = Trainer(recipe, team, mixed_precision, pretrained=not (earlier or start_from))
+    trainer = Trainer(
+        recipe, team, supplies, mixed_precision, pretrained=not (earlier or start_from)
+    )
     if earlier:
         trainer.resume(earlier)
     elif start_from:

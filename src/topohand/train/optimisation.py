@@ -24,12 +24,14 @@ class Optimisation:
 
     def build(self, network: nn.Module) -> list[torch.optim.Optimizer]:
         rate, decay = self.learning_rate, self.weight_decay
+        weights = [weight for weight in network.parameters() if weight.requires_grad]
         if self.method == "adamw":
-            return [torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)]
+            return [torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)]
         layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
         matrices = [layer.weight for layer in layers if len(layer.weight) >= _NARROWEST_MUON_MATRIX]
+        matrices = [matrix for matrix in matrices if matrix.requires_grad]
         taken = set(matrices)
-        others = [weight for weight in network.parameters() if weight not in taken]
+        others = [weight for weight in weights if weight not in taken]
         adam = torch.optim.AdamW(others, rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
         return [Muon(matrices, rate, decay), adam]
 

@@ -4,19 +4,19 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from torch import nn
+from torch import Tensor, nn
 
 from topohand.errors import InputError
 from topohand.nn.detector import Detector, DetectorConfig
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
-from topohand.runtime.networks import DETECTOR, ESTIMATOR
+from topohand.runtime.networks import DEPTH_DETECTOR, DEPTH_ESTIMATOR
 from topohand.synth.dice import Dice
 from topohand.synth.samples import Crops, Frames, render_crops, render_frames
-from topohand.synth.scenes import Scenes
 from topohand.synth.stage import SceneMix
 from topohand.train import losses
 from topohand.train.optimisation import Optimisation
+from topohand.train.studio import Studio
 
 _DECOY_SHARE = 0.11
 
@@ -52,8 +52,12 @@ class Recipe(ABC):
     def network(self, pretrained: bool = False) -> nn.Module: ...
 
     @abstractmethod
-    def batch(self, dice: Dice, scenes: Scenes) -> Any:
-        """What the network and the loss need; the network is given its `depth`."""
+    def render(self, dice: Dice, studio: Studio, count: int) -> Any:
+        """The costly part of a batch of `count`, which echoes use again."""
+
+    def finish(self, dice: Dice, studio: Studio, count: int, rendered: Any) -> tuple[Tensor, Any]:
+        """The pictures for the network, and what the loss needs."""
+        return rendered.depth, rendered
 
     @abstractmethod
     def loss(self, network: Any, output: Any, batch: Any) -> losses.Terms: ...
@@ -61,7 +65,7 @@ class Recipe(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorRecipe(Recipe):
-    role = ESTIMATOR
+    role = DEPTH_ESTIMATOR
 
     model: HandGCNFormerConfig = HandGCNFormerConfig()
     pose_loss: Literal["paper", "distance"] = "paper"
@@ -71,7 +75,8 @@ class EstimatorRecipe(Recipe):
     def network(self, pretrained: bool = False) -> HandGCNFormer:
         return HandGCNFormer(self.model, pretrained=pretrained and self.imagenet_start)
 
-    def batch(self, dice: Dice, scenes: Scenes) -> Crops:
+    def render(self, dice: Dice, studio: Studio, count: int) -> Crops:
+        scenes = studio.scenes.sample(dice, count)
         if self.model.confidence:
             return render_crops(dice, scenes, self.model.crop, _DECOY_SHARE, WRONG_SIDE_SHARE)
         return render_crops(dice, scenes, self.model.crop)
@@ -82,15 +87,17 @@ class EstimatorRecipe(Recipe):
         )
         terms = pose_loss(output, batch)
         if self.model.vote:
-            terms |= losses.vote_loss(output.vote_logits, network.cells, batch)
+            joints = batch.crop.encode(batch.joints)
+            terms |= losses.vote_loss(output.vote_logits, network.cells, joints, batch.has_hand)
         if self.model.confidence:
-            terms |= losses.confidence_loss(output.confidence, output.poses[-1], batch)
+            errors = losses.joint_errors(output.poses[-1], batch)
+            terms |= losses.confidence_loss(output.confidence, errors, batch)
         return terms
 
 
 @dataclass(frozen=True, kw_only=True)
 class DetectorRecipe(Recipe):
-    role = DETECTOR
+    role = DEPTH_DETECTOR
 
     model: DetectorConfig = DetectorConfig()
     patch: tuple[int, int] = (96, 112)
@@ -99,13 +106,9 @@ class DetectorRecipe(Recipe):
     def network(self, pretrained: bool = False) -> Detector:
         return Detector(self.model)
 
-    def batch(self, dice: Dice, scenes: Scenes) -> Frames:
+    def render(self, dice: Dice, studio: Studio, count: int) -> Frames:
+        scenes = studio.scenes.sample(dice, count)
         return render_frames(dice, scenes, self.model.focal, *self.patch, panned=True)
 
     def loss(self, network: Detector, output: Any, batch: Frames) -> losses.Terms:
         return losses.detector_loss(output, batch)
-
-
-RECIPE_TYPES: dict[str, type[Recipe]] = {
-    kind.role: kind for kind in (EstimatorRecipe, DetectorRecipe)
-}

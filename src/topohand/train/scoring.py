@@ -1,15 +1,24 @@
 """Scores weights on rendered frames, through the same `HandTracker` that users call."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from topohand.geometry import length
+from topohand.geometry import length, sideways_gap
+from topohand.hand import Hand
 from topohand.hand_tracker import HandTracker
-from topohand.runtime.networks import SHIPPED, weights_files
+from topohand.runtime.networks import (
+    COLOR_DETECTOR,
+    COLOR_ESTIMATOR,
+    SHIPPED,
+    Network,
+    weights_files,
+)
 from topohand.skeleton import hand_centre
-from topohand.synth.recordings import CAMERA, FIELD, record
+from topohand.synth.recordings import CAMERA, FIELD, Recording, record
 from topohand.synth.stage import SceneMix
 from topohand.train.export import record_scores
 
@@ -17,46 +26,71 @@ FRAMES = 300
 _SEED = 2027
 """Training draws its seeds at random from 2 ** 32."""
 _FOUND_WITHIN = 0.06
-"""Metres between the true centre and the reported one."""
+"""Metres between the true centre and the reported one; for colour alone, across the view."""
+
+
+@dataclass(frozen=True)
+class RenderedSet:
+    mix: SceneMix
+    color: bool = False
+    depth: bool = True
+
 
 _IN_AIR = SceneMix(tables=0.0, empty=0.0, second_hands=0.0, held_things=0.0, field=FIELD)
+_AT_TABLE = replace(_IN_AIR, tables=1.0, held_things=0.5)
+# The sets of skin tones differ in nothing else.
+_TONES = {"pale": (0.0, 0.25), "light": (0.25, 0.5), "brown": (0.5, 0.75), "dark": (0.75, 1.0)}
 TEST_SETS = {
-    "air": _IN_AIR,
-    "table": replace(_IN_AIR, tables=1.0, held_things=0.5),
-    "empty": replace(_IN_AIR, tables=0.4, empty=1.0),
+    "air": RenderedSet(_IN_AIR),
+    "table": RenderedSet(_AT_TABLE),
+    "empty": RenderedSet(replace(_IN_AIR, tables=0.4, empty=1.0)),
+    "rgbd-table": RenderedSet(_AT_TABLE, color=True),
+    **{
+        f"color-{name}": RenderedSet(replace(_IN_AIR, rooms=False, skin_tones=tones), True, False)
+        for name, tones in _TONES.items()
+    },
 }
 
 
-def store_scores(model: Path = SHIPPED, frames: int = FRAMES) -> dict[str, dict[str, float]]:
-    """Score the file or folder `model` on every test set, and write that into its cards."""
-    scores = {name: score(model, name, frames) for name in TEST_SETS}
+def store_scores(
+    model: Path = SHIPPED, frames: int = FRAMES, hand_model: Path | None = None
+) -> dict[str, dict[str, float]]:
+    """Score the file or folder `model` on the sets that use it, and write that into its cards."""
+    scores: dict[str, dict[str, float]] = {}
     for path in weights_files(model):
-        record_scores(path, scores)
+        reads_color = Network.load(path).card["role"] in (COLOR_DETECTOR, COLOR_ESTIMATOR)
+        names = [name for name, test_set in TEST_SETS.items() if test_set.color == reads_color]
+        scores |= {x: score(model, x, frames, hand_model) for x in names if x not in scores}
+        record_scores(path, {name: scores[name] for name in names})
     return scores
 
 
-def score(model: Path | None, test_set: str, frames: int) -> dict[str, float]:
+def score(
+    model: Path | None, name: str, frames: int, hand_model: Path | None = None
+) -> dict[str, float]:
     """Stills, end to end. Errors are over the hands that were found, whatever side was reported."""
-    tracker = HandTracker(CAMERA, model=model)
-    figures: dict[str, list[float]] = {}
-    for recording in record(TEST_SETS[test_set], frames, _SEED):
-        hands = tracker.detect(depth=recording.depth)
-        rows = [{"extra_hands": float(max(len(hands) - len(recording.hands), 0))}]
-        for truth in recording.hands:
-            centre = hand_centre(truth.joints)
-            near = [
-                hand for hand in hands if length(hand_centre(hand.joints) - centre) < _FOUND_WITHIN
-            ]
-            rows.append({"found": bool(near)})
-            rows += [
-                {
-                    "side": (hand.side == "left") == truth.is_left,
-                    "error_mm": 1000 * length(hand.joints - truth.joints).mean(),
-                    "uncertainty_mm": 1000 * hand.uncertainty.mean(),
-                }
-                for hand in near[:1]
-            ]
-        for row in rows:
-            for name, value in row.items():
-                figures.setdefault(name, []).append(value)
-    return {"frames": frames} | {name: round(float(np.mean(x)), 3) for name, x in figures.items()}
+    test_set, tracker = TEST_SETS[name], HandTracker(CAMERA, model=model, hand_model=hand_model)
+    figures = defaultdict(list)
+    for recording in record(test_set.mix, frames, _SEED, color=test_set.color):
+        hands = tracker.detect(recording.color, recording.depth if test_set.depth else None)
+        for figure, value in _figures(hands, recording, test_set.depth):
+            figures[figure].append(value)
+    return {"frames": frames} | {key: round(float(np.mean(x)), 3) for key, x in figures.items()}
+
+
+def _figures(
+    hands: list[Hand], recording: Recording, has_depth: bool
+) -> Iterator[tuple[str, float]]:
+    yield "extra_hands", max(len(hands) - len(recording.hands), 0)
+    gap = (lambda a, b: length(a - b)) if has_depth else sideways_gap
+    for truth in recording.hands:
+        centre = hand_centre(truth.joints)
+        hand = next((x for x in hands if gap(hand_centre(x.joints), centre) < _FOUND_WITHIN), None)
+        yield "found", hand is not None
+        if hand:
+            yield "side", (hand.side == "left") == truth.is_left
+            yield "error_mm", 1000 * length(hand.joints - truth.joints).mean()
+            yield "uncertainty_mm", 1000 * hand.uncertainty.mean()
+        if hand and not has_depth:
+            slid = hand.joints * length(centre) / length(hand_centre(hand.joints))
+            yield "error_at_true_distance_mm", 1000 * length(slid - truth.joints).mean()

@@ -1,0 +1,95 @@
+"""HandGCNFormer-Mesh (Wang et al., 2024, section 3.6): a colour crop to a hand's pose and shape.
+
+The Graphformer holds 16 pose queries, joined as the kinematic tree, and one shape query with no
+neighbours. `HandModel.articulated` is the hand layer. It stays outside the network, so that
+weights trained for MANO hold none of MANO's data.
+
+The published network says nothing of where the hand lies in the picture. With `vote`, five
+fingertip queries join the tree, and each of the 21 also gives its own joint in crop units.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, UInt8
+from torch import Tensor
+from torch.nn import functional
+
+from topohand.crop import CropRule
+from topohand.errors import InputError
+from topohand.geometry import frame
+from topohand.hand_model import JOINT_ORDER, KINEMATIC_TREE, OPEN_HAND, PARTS
+from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
+from topohand.nn.heads import REFINEMENT, Vote
+from topohand.nn.transformer import perceptron
+from topohand.skeleton import HAND
+
+_PART_JOINTS = [JOINT_ORDER.index(part) for part in range(PARTS)]
+_USUAL_PALM = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+"""The first two columns of the palm's rotation when the fingers point up and the palm shows."""
+_FLATTEST_CONTRAST = 5.0
+"""Grey levels. Keeps the noise of a blank crop from being blown up."""
+
+
+@dataclass(frozen=True)
+class HandGCNFormerMeshConfig(GraphformerConfig):
+    """The defaults are the published network."""
+
+    crop: CropRule = CropRule(size=256, cube=0.24)
+    width: int = 512
+    hand_model: str = OPEN_HAND
+    """The name of the model that the pose and shape are for. --hand-model sets it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.confidence and not self.vote:
+            raise InputError("confidence needs vote, which places the joints that it judges")
+
+
+@dataclass(frozen=True)
+class MeshEstimate:
+    """Of the hand as the crop shows it, taken to be a right one."""
+
+    palm: Float[Tensor, "n 3 3"]
+    """The palm's rotation in the crop's frame. An axis-angle vector would jump at a half turn."""
+    fingers: Float[Tensor, "n 45"]
+    shape: Float[Tensor, "n 10"]
+    placed: Estimate | None
+
+
+class HandGCNFormerMesh(Graphformer):
+    config: HandGCNFormerMeshConfig
+
+    def __init__(self, config: HandGCNFormerMeshConfig, pretrained: bool = False) -> None:
+        tree = torch.from_numpy((HAND if config.vote else KINEMATIC_TREE).adjacency())
+        super().__init__(config, 3, functional.pad(tree, (0, 1, 0, 1)), pretrained)
+        self.head = self._head(tree, 9 if config.vote else 6)
+        self.shape_regressor = perceptron(*[config.width] * 3, 10)
+        if config.vote:
+            self.first_pose = Vote(config.width, self.fine_width, len(tree), self.cells)
+        self._finish()
+
+    def forward(self, color: UInt8[Tensor, "n size size 3"]) -> MeshEstimate:
+        memory, fine, _ = self._encode(_standardised(color))
+        start = None
+        if self.config.vote:
+            first_pose, vote_logits, start = self.first_pose(memory, fine)
+            start = functional.pad(start, (0, 0, 0, 1))
+        features = self._decode(memory, start)
+        nodes, shape = features[..., :-1, :], self.shape_regressor(features[-1, :, -1]).float()
+        outputs = self.head(nodes).float()
+
+        turns, placed = 0.25 * outputs[-1, ..., :6], None
+        if self.config.vote:
+            turns, poses = turns[:, _PART_JOINTS], first_pose + REFINEMENT * outputs[..., 6:]
+            placed = Estimate(poses, first_pose, vote_logits, self._confidence(memory, nodes[-1]))
+        columns = turns[:, 0] + turns.new_tensor(_USUAL_PALM)
+        palm = frame(columns[:, :3], columns[:, 3:])
+        return MeshEstimate(palm, turns[:, 1:, :3].flatten(1), shape, placed)
+
+
+def _standardised(color: Tensor) -> Tensor:
+    """To mean 0 and spread 1, so that dark skin and dim rooms show as much as any other."""
+    picture = color.permute(0, 3, 1, 2).float()
+    picture = picture - picture.mean((1, 2, 3), keepdim=True)
+    return picture * (picture.square().mean((1, 2, 3), True) + _FLATTEST_CONTRAST**2).rsqrt()

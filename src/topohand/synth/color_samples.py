@@ -1,0 +1,257 @@
+"""Colour crops for the estimator and patches for the detector, from renders and from photos.
+
+Both come as layers, to which `develop` adds a backdrop and a camera's faults. That step is cheap,
+so a render that is used again looks different each time.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, UInt8
+from torch import Tensor
+from torch.nn import functional
+
+from topohand.crop import Crop, CropRule
+from topohand.geometry import length
+from topohand.skeleton import (
+    AVERAGE_HAND_LENGTH,
+    hand_centre,
+    hand_heading,
+    hand_length,
+    resized,
+)
+from topohand.synth.dice import Dice, Rows
+from topohand.synth.hands import LEFT_HAND, RIGHT_HAND
+from topohand.synth.lures import Lure
+from topohand.synth.optics import photograph
+from topohand.synth.painter import Layers, Painter
+from topohand.synth.photos import Photo, PhotoLibrary, cut_all, view_matrices
+from topohand.synth.raster import Views
+from topohand.synth.samples import LEAST_VISIBLE, beyond_border, decoy_places
+from topohand.synth.scenes import Scenes
+
+_ROUGH_SHARE = 0.3
+_AIM_ERRORS = ((0.007, 0.15, 0.06), (0.018, 0.55, 0.17))
+"""A tracker's, then a detector's: metres sideways, radians of roll, and log of zoom."""
+_NEW_BACKDROPS, _DARKENED = 0.45, 0.25
+"""Shares of the photos."""
+_BURNT = 0.12
+_MOST_HANDS = 4
+_SHORTEST_FOCAL = 90.0
+
+
+@dataclass(frozen=True)
+class ColorCrops(Rows):
+    layers: Layers
+    joints: Float[Tensor, "n 21 3"]
+    """Crop units, for the hand of the size that puts its centre at depth 0."""
+    is_rendered: Bool[Tensor, "n"]
+    has_hand: Bool[Tensor, "n"]
+    has_no_hand: Bool[Tensor, "n"]
+    looks_right: Bool[Tensor, "n"]
+
+
+@dataclass(frozen=True)
+class Patches(Rows):
+    """Parts of whole pictures. Positions and lengths are pixels."""
+
+    layers: Layers
+    centres: Float[Tensor, "n hands 2"]
+    lengths: Float[Tensor, "n hands"]
+    """That the hand would have if it lay flat; 0 where there is none."""
+    headings: Float[Tensor, "n hands 2"]
+    """Shorter than 1 when the hand points towards the camera or away."""
+    is_sure: Bool[Tensor, "n hands"]
+    is_rendered: Bool[Tensor, "n"]
+
+
+def develop(
+    dice: Dice, layers: Layers, painter: Painter, harshness: float = 1.0, is_piece: bool = True
+) -> UInt8[Tensor, "n height width 3"]:
+    """A picture that `is_piece` of a larger one may reach beyond that one's edge."""
+    count, _, height, width = layers.front.shape
+    # A camera that exposes for a dark backdrop burns out what stands before it.
+    stands_out = layers.behind.mean((1, 2, 3), keepdim=True) > 0.4
+    burn = stands_out * dice.chance(_BURNT, count, 1, 1, 1) * dice.uniform(0.3, 1.1, count, 1, 1, 1)
+    backdrops = painter.backdrops(dice, count, width)[:, :, :height] * (1 - 0.6 * burn)
+    light = torch.addcmul(layers.front * burn.exp(), layers.behind, backdrops)
+    pictures = photograph(dice, light, harshness).mul_(255.49)
+    if is_piece:
+        pictures *= ~beyond_border(dice, count, height, width)[:, None]
+    return pictures.to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+
+
+def render_color_crops(
+    dice: Dice, scenes: Scenes, painter: Painter, rule: CropRule, decoys: float, wrong_sides: float
+) -> tuple[ColorCrops, Crop]:
+    """Like `render_crops`, but zoomed by the size that the hand appears to have."""
+    count, joints = len(scenes.stage), scenes.joints[:, 0]
+    sideways, roll, zoom = _aim_errors(dice, count)
+    centre = hand_centre(resized(joints)) + dice.normal(sideways[:, None], count, 3)
+    is_decoy = dice.chance(decoys, count, 1)
+    centre = torch.where(is_decoy, decoy_places(dice, scenes), centre)
+    heading = dice.around(hand_heading(joints), torch.where(is_decoy, 9.0, roll[:, None]))
+    mirrored = dice.chance(wrong_sides, count)
+    crop = Crop.aim(rule, centre * dice.normal(zoom, count).exp()[:, None], heading, mirrored)
+
+    middle = torch.full((count, 2), (rule.size - 1) / 2, device=dice.device)
+    views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size)
+    layers, owner = painter.paint(dice, scenes, views)
+
+    forward = (hand_centre(scenes.joints) * crop.crop_from_camera[:, None, 2]).sum(-1)
+    level = scenes.joints * (crop.distance[:, None] / forward)[..., None, None]
+    both = crop.encode(level.flatten(1, 2)).unflatten(1, (2, 21))
+    miss = length(hand_centre(both)[..., :2]).masked_fill(~scenes.present, torch.inf)
+    shown = (owner == RIGHT_HAND).sum((1, 2)) * (rule.cube / rule.size) ** 2
+    has_hand = (miss[:, 0] < 0.6) & (miss[:, 0] < miss[:, 1]) & (shown > LEAST_VISIBLE)
+    rendered = torch.ones_like(has_hand)
+    crops = ColorCrops(
+        layers, both[:, 0], rendered, has_hand & ~is_decoy[:, 0], miss.amin(1) > 0.9, ~mirrored
+    )
+    return crops, crop
+
+
+def cut_color_crops(
+    dice: Dice, library: PhotoLibrary, count: int, rule: CropRule, decoys: float, wrong_sides: float
+) -> ColorCrops:
+    photos = library.pick_with_hands(dice, count)
+    hands, is_left = _one_hand_each(dice, photos)
+    sideways, roll, zoom = _aim_errors(dice, count)
+    per_metre = hand_length(hands) / AVERAGE_HAND_LENGTH
+    centre = hand_centre(hands)[:, :2] + dice.normal((sideways * per_metre)[:, None], count, 2)
+    span = rule.cube * per_metre * dice.normal(zoom, count).exp()
+    anywhere = dice.uniform(0.1, 0.9, count, 2) * dice.tensor(
+        [x.pixels.shape[1::-1] for x in photos]
+    )
+    circles = _padded([photo.hand_circles() for photo in photos], dice)
+    gaps = length(circles[..., :2] - anywhere[:, None])
+    clear = (gaps > 0.2 * span[:, None] + 0.6 * circles[..., 2]) | (circles[..., 2] == 0)
+    is_decoy = dice.chance(decoys, count) & clear.all(1)
+    centre = torch.where(is_decoy[:, None], anywhere, centre)
+    right, down = hand_heading(hands)[:, :2].T
+    upright = torch.atan2(right, -down) + dice.normal(torch.where(is_decoy, 2.0, roll), count)
+    wrong_side = dice.chance(wrong_sides, count)
+    matrices = view_matrices(dice, centre, span, upright, rule.size, is_left ^ wrong_side)
+
+    places = (_moved(hands[..., :2], matrices) + 0.5) * (2 / rule.size) - 1
+    joints = torch.cat([places, hands[..., 2:] * (2 / span[:, None, None])], dim=2)
+    layers = _photo_layers(dice, cut_all(photos, matrices, rule.size), ~is_decoy)
+    rendered = torch.zeros_like(is_decoy)
+    return ColorCrops(layers, joints, rendered, ~is_decoy, is_decoy, ~wrong_side)
+
+
+def cut_lures(dice: Dice, lures: list[Lure], count: int, rule: CropRule) -> ColorCrops:
+    picked = [lures[index] for index in dice.index(len(lures), count).tolist()]
+    places = dice.tensor([lure.place for lure in picked])
+    span = places[:, 2] * (rule.cube / AVERAGE_HAND_LENGTH) * dice.normal(0.25, count).exp()
+    centre = places[:, :2] + dice.normal(0.07 * span[:, None], count, 2)
+    roll = torch.atan2(places[:, 3], -places[:, 4]) + dice.normal(0.7, count)
+    matrices = view_matrices(dice, centre, span, roll, rule.size)
+    no = torch.zeros(count, dtype=torch.bool, device=dice.device)
+    layers = _photo_layers(dice, cut_all([lure.photo for lure in picked], matrices, rule.size), no)
+    return ColorCrops(layers, places.new_zeros(count, 21, 3), no, no, ~no, no)
+
+
+def render_patches(
+    dice: Dice, scenes: Scenes, painter: Painter, size: int, lengths: tuple[float, float]
+) -> Patches:
+    count, spot = len(scenes.stage), scenes.stage.spot
+    wanted = dice.log_uniform(*lengths, count)
+    focal = (wanted * spot[:, 2] / AVERAGE_HAND_LENGTH).clamp(min=_SHORTEST_FOCAL)
+    signs = torch.where(dice.chance(0.5, count, 1), dice.tensor([-1, 1, 1]), 1.0)
+    sight = (spot * signs)[:, :2] / spot[:, 2:]
+    principal = dice.uniform(0.1, 0.9, count, 2) * size - focal[:, None] * sight
+    views = Views(signs.diag_embed(), focal, principal, size, size)
+    layers, owner = painter.paint(dice, scenes, views)
+
+    points = scenes.joints @ views.pixels_from_scene().mT[:, None]
+    distance = hand_centre(points)[..., None, 2:]
+    depths = (points[..., 2:] / distance - 1) * focal[:, None, None, None]
+    hands = torch.cat([points[..., :2] / points[..., 2:], depths], dim=-1)
+    shown = torch.stack([(owner == hand).sum((1, 2)) for hand in (RIGHT_HAND, LEFT_HAND)], dim=1)
+    centres, apparent, headings = _described(hands)
+    is_sure = shown * (AVERAGE_HAND_LENGTH / apparent) ** 2 > 1.3 * LEAST_VISIBLE
+    centres, apparent, headings, is_sure = (
+        torch.cat([x, torch.zeros_like(x)], dim=1)
+        for x in (centres, apparent * scenes.present, headings, is_sure)
+    )
+    return Patches(layers, centres, apparent, headings, is_sure, torch.ones_like(is_sure[:, 0]))
+
+
+def cut_patches(
+    dice: Dice, library: PhotoLibrary, count: int, size: int, lengths: tuple[float, float]
+) -> Patches:
+    photos = library.pick_with_hands(dice, count)
+    hands, _ = _one_hand_each(dice, photos)
+    sides = dice.tensor([photo.pixels.shape[1::-1] for photo in photos])
+    span = size * hand_length(hands) / dice.log_uniform(*lengths, count)
+    centre = hand_centre(hands)[:, :2] + dice.uniform(-0.38, 0.38, count, 2) * span[:, None]
+    # Some patches are of the rest of the picture, where the faces and elbows are.
+    centre = centre.lerp(sides / 2, dice.chance(0.3, count, 1).float())
+    roll = dice.normal(torch.where(dice.chance(0.3, count), 2.0, 0.2), count)
+    matrices = view_matrices(dice, centre, span, roll, size)
+
+    known = _padded([photo.hands for photo in photos], dice)
+    zoom = (size / span)[:, None]
+    moved = _moved(known[..., :2].flatten(1, 2), matrices).view(count, -1, 21, 2)
+    _, apparent, headings = _described(
+        torch.cat([moved, known[..., 2:] * zoom[..., None, None]], -1)
+    )
+    circles = _padded([photo.hand_circles() for photo in photos], dice)
+    is_sure = known.flatten(2).any(2)
+    apparent = torch.where(is_sure, apparent, circles[..., 2] * zoom * 2)
+    # A photo's edge would give away a small hand, so those are lifted out of it more often.
+    may_move = dice.chance((span / sides.amax(1)).clamp(0.5, 2) / 2, count)
+    layers = _photo_layers(dice, cut_all(photos, matrices, size), may_move, 0.8)
+    centres = _moved(circles[..., :2], matrices)
+    return Patches(layers, centres, apparent, headings, is_sure, torch.zeros_like(may_move))
+
+
+def _aim_errors(dice: Dice, count: int) -> tuple[Tensor, ...]:
+    return dice.tensor(_AIM_ERRORS)[dice.chance(_ROUGH_SHARE, count).long()].unbind(1)
+
+
+def _one_hand_each(dice: Dice, photos: list[Photo]) -> tuple[Tensor, Tensor]:
+    draws = dice.index(math.factorial(_MOST_HANDS), len(photos)).tolist()
+    picked = [(x, draw % len(x.hands)) for x, draw in zip(photos, draws, strict=True)]
+    hands = np.array([photo.hands[index] for photo, index in picked])
+    return dice.tensor(hands), dice.tensor([x.is_left[index] for x, index in picked]).bool()
+
+
+def _padded(rows: list[np.ndarray], dice: Dice) -> Tensor:
+    table = np.zeros((len(rows), _MOST_HANDS, *rows[0].shape[1:]))
+    for slots, row in zip(table, rows, strict=True):
+        slots[: len(row)] = row[:_MOST_HANDS]
+    return dice.tensor(table)
+
+
+def _moved(points: Tensor, matrices: Tensor) -> Tensor:
+    return functional.pad(points, (0, 1), value=1) @ matrices.mT
+
+
+def _described(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The centre, length and heading of hands whose three coordinates are all in pixels."""
+    heading = hand_heading(hands)
+    return (
+        hand_centre(hands)[..., :2],
+        hand_length(hands),
+        heading[..., :2] / length(heading)[..., None],
+    )
+
+
+def _photo_layers(
+    dice: Dice, pieces: Tensor, may_move: Tensor, moved_share: float = _NEW_BACKDROPS
+) -> Layers:
+    """Darken some hands, since the photos have little dark skin; lift some from their rooms."""
+    count = len(pieces)
+    colour, inside = pieces[:, :3], (2 * pieces[:, 3:]).clamp(max=1)
+    skin = (2 * pieces[:, 3:] - 1).clamp(min=0)
+    darkness = dice.chance(_DARKENED, count, 1) * dice.uniform(0.0, 0.6, count, 1)
+    colour = colour * (1 - skin * (darkness * dice.tensor([0.92, 1.04, 1.08]))[..., None, None])
+    moved = (may_move & dice.chance(moved_share, count))[:, None, None, None]
+    kept = torch.where(moved, skin, 1.0)
+    # The runtime shows black beyond a picture's edges.
+    framed = ~moved & dice.chance(0.5, count, 1, 1, 1)
+    return Layers(colour * kept, (1 - kept * inside) * ~framed)

@@ -1,0 +1,38 @@
+"""What a run makes its samples from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from topohand.hand_model import HandModel
+from topohand.runtime.networks import Weights
+from topohand.synth.lures import Lure, find_lures
+from topohand.synth.painter import Painter
+from topohand.synth.photos import PhotoLibrary
+from topohand.synth.scenes import SceneSampler
+from topohand.synth.stage import SceneMix
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """The user's own files. A run's folder does not hold them, so resuming needs them again."""
+
+    hand_model: HandModel | None = None
+    photos: Path | None = None
+
+
+class Studio:
+    def __init__(self, mix: SceneMix, device: torch.device, supplies: Supplies) -> None:
+        self.scenes = SceneSampler(mix, device, supplies.hand_model)
+        self.photos = PhotoLibrary(supplies.photos) if supplies.photos else None
+
+    @cached_property
+    def painter(self) -> Painter:
+        return Painter(self.scenes.model, self.photos)
+
+    @cached_property
+    def lures(self) -> list[Lure]:
+        """For the shipped detector."""
+        return find_lures(self.photos, Weights().color.detector) if self.photos else []
