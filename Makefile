@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The budget that the shipped weights had on two CPU cores. On a GPU, try:
-#   make weights PROCESSES=1 DETECTOR="--minutes 3 --batch-size 256" ESTIMATOR="--minutes 7 --batch-size 512"
+# The budgets that the shipped weights had on two CPU cores. On a GPU, try PROCESSES=1, and
+# "--minutes 5 --batch-size 512" for each.
 PROCESSES ?= 2
-DETECTOR ?= --minutes 25
-ESTIMATOR ?= --minutes 95 --echoes 2
-TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
+depth-detector ?= --minutes 25
+depth-compact ?= --minutes 95 --echoes 2
+color-detector ?= --minutes 28 --echoes 2
+mesh-compact ?= --minutes 85 --echoes 2
+object-compact ?= --minutes 22 --echoes 2
 
-.PHONY: demo test lint benchmark weights scores
+TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
+WEIGHTS := src/topohand/runtime/weights
+
+.PHONY: demo test lint benchmark weights scores open-hand
+.NOTPARALLEL:
 
 demo: .venv/.runtime
 	$(BIN)/topohand demo
@@ -25,18 +31,32 @@ lint: .venv/.dev
 benchmark: .venv-benchmark/.ready
 	.venv-benchmark/bin/python benchmarks/speed.py "$(DATA)"
 
-# Run it again after an interruption and it carries on.
-weights: runs/depth-detector/.finished runs/depth-compact/.finished
-	$(BIN)/topohand export $(^D) --out src/topohand/runtime/weights
+# SOURCES is a folder with hands/*/, backgrounds/*/ and objects/; the model card lists what they
+# hold. Run it again after an interruption and it carries on. Each network is exported before the
+# next one trains, since the colour estimator learns from the detector's mistakes, and HOT-Net
+# starts from the estimator's backbone.
+weights: $(patsubst %,runs/%/.exported,depth-detector depth-compact color-detector mesh-compact object-compact)
+	$(MAKE) scores
+
+runs/color-detector/.exported runs/mesh-compact/.exported: INPUTS = --photos photos
+runs/object-compact/.exported: INPUTS = --photos photos --props "$(SOURCES)/objects" --start-from runs/mesh-compact
+
+runs/%/.exported: | .venv/.dev photos/labels.json
+	$(TRAIN) $* $($*) $(INPUTS)
+	$(BIN)/topohand export $(@D) --out $(WEIGHTS) --frames 0
+	touch $@
+
+# gb82 and coco-cc-by stay out: they are the test for false hands.
+photos/labels.json: | .venv-benchmark/.ready
+	.venv-benchmark/bin/python scripts/label_photos.py --out photos --hands "$(SOURCES)"/hands/* \
+		--backgrounds $(foreach name,openimages-tabletops polyhaven polyhaven-rooms tum-fr1-rpy,"$(SOURCES)/backgrounds/$(name)")
 
 scores: .venv/.dev
 	$(BIN)/python -c "from topohand.train.scoring import store_scores; print(store_scores())"
 
-runs/depth-detector/.finished: | .venv/.dev
-	$(TRAIN) depth-detector $(DETECTOR) && touch $@
-
-runs/depth-compact/.finished: | .venv/.dev
-	$(TRAIN) depth-compact $(ESTIMATOR) && touch $@
+open-hand: .venv/.dev
+	$(BIN)/pip install --quiet anny==0.6.2
+	$(BIN)/python scripts/build_open_hand.py --out open_hand.npz
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,7 @@
 """Times topohand beside MediaPipe Hands, from a frame in memory to the hands out.
 
-Both run in this process on the same cores, in alternating passes over the same recording:
-topohand on its depth and MediaPipe's full model on the matching colour.
+Both run in this process on the same cores, in alternating passes over the same recording.
+MediaPipe's full model is always given the colour, and finds the hand alone.
 """
 
 import argparse
@@ -17,29 +17,35 @@ from pathlib import Path
 import cv2
 import mediapipe
 import numpy as np
-from PIL import Image
 
 from topohand import Camera, HandTracker
 from topohand.io.inputs import Input
-from topohand.io.pictures import read_depth
 
 
 @dataclass(frozen=True)
 class Case:
+    color: bool = True
+    depth: bool = False
     tracking: bool = True
     hands: int = 1
     mesh: bool = False
+    objects: bool = False
     zoom: float = 1.0
     """Resizes the recording."""
 
 
 CASES = {
-    "Tracking, one hand allowed": Case(),
+    "Colour, tracking one hand": Case(),
     "The same, with its mesh": Case(mesh=True),
-    "The same, pictures halved": Case(zoom=0.5),
-    "The same, pictures tripled": Case(zoom=3.0),
-    "Tracking, two allowed": Case(hands=2),
-    "Stills, two allowed": Case(tracking=False, hands=2),
+    "With its mesh, pictures halved": Case(mesh=True, zoom=0.5),
+    "With its mesh, pictures tripled": Case(mesh=True, zoom=3.0),
+    "Colour, tracking, two allowed": Case(hands=2),
+    "Colour, stills, two allowed": Case(tracking=False, hands=2),
+    "RGB-D, tracking one hand with its mesh": Case(depth=True, mesh=True),
+    "RGB-D, tracking one hand with its object": Case(depth=True, objects=True),
+    "RGB-D, stills, two allowed": Case(depth=True, tracking=False, hands=2),
+    "Depth, tracking one hand": Case(color=False, depth=True),
+    "Depth, stills, two allowed": Case(color=False, depth=True, tracking=False, hands=2),
 }
 # A child's peak memory starts from its parent's, so a small process must do the launching.
 LAUNCHER = """
@@ -50,33 +56,38 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def timed(find: Callable[[np.ndarray], object], frames: Sequence[np.ndarray]) -> list[tuple]:
+def timed(find: Callable[..., object], frames: Sequence[tuple]) -> list[tuple]:
     """For each frame, milliseconds and whether a hand was found."""
     rows = []
     for frame in frames:
         began = time.perf_counter()
-        hands = find(frame)
+        hands = find(*frame)
         rows.append((1000 * (time.perf_counter() - began), bool(hands)))
     return rows
 
 
 def zoomed(frames: list, zoom: float) -> list:
-    nearest = cv2.INTER_NEAREST_EXACT
-    return [cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=nearest) for frame in frames]
+    blend = cv2.INTER_LINEAR if frames[0].ndim == 3 else cv2.INTER_NEAREST_EXACT
+    return [cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=blend) for frame in frames]
 
 
 def compare(depths: list, colours: list, camera: Camera, case: Case, passes: int) -> str:
     depths, colours = zoomed(depths, case.zoom), zoomed(colours, case.zoom)
-    centre = ((value + 0.5) * case.zoom - 0.5 for value in (camera.cx, camera.cy))
-    camera = Camera(camera.fx * case.zoom, camera.fy * case.zoom, *centre)
-    tracker = HandTracker(camera, max_hands=case.hands, mesh=case.mesh)
+    camera = camera.resized((camera.width, camera.height), depths[0].shape[::-1])
+    tracker = HandTracker(camera, max_hands=case.hands, mesh=case.mesh, objects=case.objects)
     find = tracker.track if case.tracking else tracker.detect
+    frames = [
+        (c if case.color else None, d if case.depth else None)
+        for c, d in zip(colours, depths, strict=True)
+    ]
     ours, theirs = [], []
     with mediapipe.solutions.hands.Hands(not case.tracking, case.hands, model_complexity=1) as peer:
         for _ in range(passes + 1):
             tracker.reset()
-            ours += timed(lambda depth: find(depth=depth), depths)
-            theirs += timed(lambda colour: peer.process(colour).multi_hand_landmarks, colours)
+            ours += timed(find, frames)
+            theirs += timed(
+                lambda colour: peer.process(colour).multi_hand_landmarks, list(zip(colours))
+            )
     cells, means = [], []
     for rows in (ours, theirs):
         # The first pass warms both up.
@@ -102,13 +113,12 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
     folder, camera_file = options.recording, options.recording / "camera.json"
-    paths = Input.find(folder).depth_pictures
-    depths = [read_depth(path) for path in paths]
-    colour_paths = {path.stem: path for path in (folder / "color").iterdir()}
-    colours = [np.asarray(Image.open(colour_paths[path.stem]).convert("RGB")) for path in paths]
+    files = Input.find(folder).frames
+    photos, depths = zip(*(frame.read() for frame in files), strict=True)
+    colours, middle = [photo.values for photo in photos], files[len(files) // 2]
 
     height, width = depths[0].shape
-    print(f"{len(paths)} frames of {width} x {height} on {len(os.sched_getaffinity(0))} cores")
+    print(f"{len(files)} frames of {width} x {height} on {len(os.sched_getaffinity(0))} cores")
     print("Milliseconds a frame: mean / median / 95th percentile\n")
     print("| Case | topohand | with a hand | MediaPipe | with a hand | Frame rate |")
     print("|---|---|---|---|---|---|")
@@ -118,8 +128,9 @@ def main() -> None:
 
     print("\n| Whole process | Seconds | Peak MB |\n|---|---|---|")
     commands = {
-        "One picture": [paths[len(paths) // 2], "--camera", camera_file],
-        f"{len(paths)} frames, tracked": [folder, "--fps", "30"],
+        "One depth picture": [middle.path, "--camera", camera_file],
+        "One photo": [middle.color],
+        f"{len(files)} frames of both, tracked": [folder, "--fps", "30"],
     }
     for name, arguments in commands.items():
         seconds, megabytes = whole_process(arguments, options.passes)

@@ -2,8 +2,8 @@
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.hand import Hand
+from topohand.hand import Hand, HeldObject
 from topohand.hand_tracker import HandTracker
 from topohand.mesh import Mesh
 
-__all__ = ["Camera", "Hand", "HandTracker", "InputError", "Mesh"]
+__all__ = ["Camera", "Hand", "HandTracker", "HeldObject", "InputError", "Mesh"]

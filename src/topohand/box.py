@@ -1,5 +1,6 @@
 """An object's box: its eight corners, and the ways of numbering them that look the same."""
 
+from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
@@ -16,12 +17,27 @@ BOX = Skeleton(
         (corner, corner | bit) for corner in range(8) for bit in (4, 2, 1) if ~corner & bit
     ),
 )
+_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+BOX_FACES = np.array(_SIDES)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+"""Counter-clockwise from outside."""
 
 _SIGNED_ORDERS = [
     np.eye(3)[[*order]] * signs for order in permutations(range(3)) for signs in -CORNER_SIGNS
 ]
 BOX_TURNS = np.array([matrix for matrix in _SIGNED_ORDERS if np.linalg.det(matrix) > 0])
 """The 24 rotations that take axes to axes, the identity first."""
+
+
+@dataclass(frozen=True)
+class KnownObject:
+    """One that weights were taught from its mesh."""
+
+    name: str
+    centre: tuple[float, ...]
+    """Of its box, in metres in the mesh's own frame."""
+    size: tuple[float, ...]
+    symmetries: tuple[int, ...]
+    """Those of `BOX_TURNS` that leave it looking the same."""
 
 
 def box_corners(

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from topohand.box import BOX
 from topohand.camera import Camera
 from topohand.depth import DepthPicture
 from topohand.frame import Frame
@@ -20,6 +21,7 @@ Picture = UInt8[np.ndarray, "height width 3"]
 _FINGER_COLOURS = ((255, 92, 82), (255, 184, 48), (74, 214, 109), (56, 176, 255), (197, 120, 255))
 _NEAR_TINT, _FAR_TINT = np.array([[250, 244, 232], [52, 66, 98]], np.float32)
 _MESH_COLOUR = (150, 200, 235)
+_BOX_COLOUR = (255, 235, 60)
 _SUBPIXEL_BITS = 4
 
 
@@ -66,6 +68,14 @@ def _draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
     cv2.putText(canvas, caption, (x, y), *font, (255,) * 3, zoom, cv2.LINE_AA)
 
 
+def draw_box(canvas: Picture, pixels: Float[np.ndarray, "8 2"]) -> None:
+    edges, thickness = (
+        _fixed_point(pixels)[np.array(BOX.bones)],
+        max(1, round(max(canvas.shape) / 500)),
+    )
+    cv2.polylines(canvas, list(edges), False, _BOX_COLOUR, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
 def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
     """Paint the faces that look at the camera, far ones first."""
     vertices = camera.from_world(mesh.vertices)
@@ -88,6 +98,8 @@ def overlay(frame: Frame, hands: Sequence[Hand]) -> Picture:
     for hand in sorted(hands, key=lambda hand: -length(camera.from_world(hand.joints)).mean()):
         if hand.mesh:
             draw_mesh(canvas, hand.mesh, camera)
+        if held := hand.held_object:
+            draw_box(canvas, camera.project(camera.from_world(held.corners)))
         pixels = camera.project(camera.from_world(hand.joints))
         draw_skeleton(canvas, pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
     return canvas

@@ -51,6 +51,11 @@ def turn_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Ar
     return unit(normal) * angle[..., None]
 
 
+def nearest_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "3 3"]:
+    u, _, vt = np.linalg.svd(matrix)
+    return u * [1, 1, np.linalg.det(u @ vt)] @ vt
+
+
 def twisted(swing: Float[np.ndarray, "n 3"], like: np.ndarray, axis: np.ndarray) -> np.ndarray:
     """A twist about the unit `axis`, as large as that in `like`, then `swing`; all axis-angle."""
     (swing_sine, swing_cosine), (sine, cosine) = _quaternion(swing), _quaternion(like)

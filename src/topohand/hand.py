@@ -12,6 +12,22 @@ from topohand.skeleton import INDEX_KNUCKLE, LITTLE_KNUCKLE, WRIST, hand_heading
 
 
 @dataclass(frozen=True, eq=False)
+class HeldObject:
+    """A rigid box round the thing in a hand, in the same frame as that hand's joints."""
+
+    corners: Float[np.ndarray, "8 3"]
+    """Bits 2, 1 and 0 of a corner's index are its + side in the x, y and z of `pose`."""
+    pixels: Float[np.ndarray, "8 2"]
+    pose: Float[np.ndarray, "4 4"]
+    """From the box's frame, whose origin is its centre; for a known object, from its mesh's."""
+    size: Float[np.ndarray, "3"]
+    score: float
+    """From 0 to 1: that the hand holds something."""
+    name: str | None = None
+    """If the weights were taught this object."""
+
+
+@dataclass(frozen=True, eq=False)
 class Hand:
     """3D fields are metres in the camera frame, or in the world frame if the camera has one."""
 
@@ -31,6 +47,8 @@ class Hand:
     """From the palm frame: origin at the wrist, x to the middle knuckle, z out of the back."""
     mesh: Mesh | None = None
     """If the tracker was asked for meshes."""
+    held_object: HeldObject | None = None
+    """If the tracker was asked for objects, and the hand holds one."""
 
 
 def wrist_pose(joints: Float[np.ndarray, "21 3"], is_left: bool) -> Float[np.ndarray, "4 4"]:

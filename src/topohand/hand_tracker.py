@@ -12,11 +12,12 @@ from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.frame import Frame
 from topohand.geometry import length
-from topohand.hand import Hand, wrist_pose
+from topohand.hand import Hand, HeldObject, wrist_pose
 from topohand.io.mano import read_mano
 from topohand.mesh import MeshFitter
 from topohand.runtime.estimator import Sighting
 from topohand.runtime.networks import Weights
+from topohand.runtime.objects import Box, look_for_object, steadied
 from topohand.runtime.search import Search
 from topohand.runtime.tracking import Tracks
 from topohand.skeleton import AVERAGE_HAND_LENGTH
@@ -36,6 +37,7 @@ class HandTracker:
         camera: Needed for depth. Colour without one is taken to have a normal lens.
         max_hands: The most hands to report in a frame.
         mesh: Also give each hand a `mesh`.
+        objects: Also give each hand its `held_object`. This needs colour.
         depth_scale: Metres per unit. Without it, integers are millimetres and floats are metres.
         hand_length: Metres from the wrist to the middle fingertip. It sets the distance where
             there is no depth; without it, the hand is an average adult's.
@@ -50,6 +52,7 @@ class HandTracker:
         *,
         max_hands: int = 2,
         mesh: bool = False,
+        objects: bool = False,
         depth_scale: float | None = None,
         hand_length: float | None = None,
         model: str | PathLike[str] | None = None,
@@ -80,13 +83,16 @@ class HandTracker:
         self.camera, self.max_hands = camera, max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
         self._mesh_fitter = MeshFitter(self._weights.hand_model) if mesh else None
+        self._object_network = self._weights.objects if objects else None
         self.reset()
 
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
         frame = Frame.checked(color, depth, self.camera, self.depth_scale)
         sightings = self._search(frame).find(self.max_hands)
-        return [self._hand(id, sighting, frame.camera) for id, sighting in enumerate(sightings)]
+        return [
+            self._hand(id, x, self._box(frame, x), frame.camera) for id, x in enumerate(sightings)
+        ]
 
     def track(
         self, color: Array | None = None, depth: Array | None = None, time: float | None = None
@@ -96,16 +102,32 @@ class HandTracker:
         sightings = self._tracks.update(
             self._search(frame), self.max_hands, None if time is None else float(time)
         )
-        return [self._hand(id, sighting, frame.camera) for id, sighting in sightings.items()]
+        hands, held_before, self._held = [], self._held, {}
+        for id, sighting in sightings.items():
+            if (box := self._box(frame, sighting)) and id in held_before:
+                before, centre = held_before[id]
+                box = steadied(before, box, sighting.aim.centre - centre)
+            if box:
+                self._held[id] = box, sighting.aim.centre
+            hands.append(self._hand(id, sighting, box, frame.camera))
+        return hands
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
         self._tracks = Tracks()
+        self._held: dict[int, tuple[Box, np.ndarray]] = {}
 
     def _search(self, frame: Frame) -> Search:
+        if self._object_network and not frame.color:
+            raise InputError("held objects are found in colour; give the colour picture too")
         return Search(self._weights, frame, self.hand_length or AVERAGE_HAND_LENGTH)
 
-    def _hand(self, id: int, sighting: Sighting, camera: Camera) -> Hand:
+    def _box(self, frame: Frame, sighting: Sighting) -> Box | None:
+        if self._object_network and frame.color:
+            return look_for_object(self._object_network, frame.color, frame.depth, sighting.aim)
+        return None
+
+    def _hand(self, id: int, sighting: Sighting, box: Box | None, camera: Camera) -> Hand:
         joints, is_left, fitter = (
             camera.to_world(sighting.joints),
             sighting.is_left,
@@ -115,14 +137,32 @@ class HandTracker:
         return Hand(
             id=id,
             side="left" if is_left else "right",
-            score=1 / (1 + math.exp(-sighting.log_odds)),
+            score=_probability(sighting.log_odds),
             joints=joints,
             pixels=camera.project(sighting.joints),
             uncertainty=np.hypot(sighting.uncertainty, distance_doubt * length(sighting.joints)),
             wrist_pose=wrist_pose(joints, is_left),
             mesh=fitter.fit(joints, is_left, sighting.hints) if fitter else None,
+            held_object=_held_object(box, camera) if box and box.log_odds > 0 else None,
         )
 
     def _distance_doubt(self) -> float:
         hand, lens = _HAND_DOUBT * (self.hand_length is None), _LENS_DOUBT * (self.camera is None)
         return math.hypot(_READING_DOUBT, hand, lens)
+
+
+def _held_object(box: Box, camera: Camera) -> HeldObject:
+    pose, known = np.eye(4), box.known
+    pose[:3] = np.c_[box.rotation, box.centre - (box.rotation @ known.centre if known else 0)]
+    return HeldObject(
+        corners=camera.to_world(box.corners),
+        pixels=camera.project(box.corners),
+        pose=pose if camera.world_from_camera is None else camera.world_from_camera @ pose,
+        size=box.size.copy(),
+        score=_probability(box.log_odds),
+        name=known.name if known else None,
+    )
+
+
+def _probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))

@@ -13,6 +13,7 @@ _COMMANDS = {
     "predict": "find the hands in colour or depth pictures",
     "synth": "render a labelled set of colour and depth frames",
     "train": "train a network on renders and photos",
+    "ablate": "train and score the rows of HOT-Net's ablations",
     "export": "turn training runs into weights for --model",
 }
 _TRAIN_EXTRA = {"msgspec", "onnx", "onnxscript", "safetensors", "tensorboard", "timm", "torch"}

@@ -27,6 +27,7 @@ class Result:
 class Outputs:
     out: Path | None
     overlay: Path | None
+    with_objects: bool
 
     @property
     def needs_meshes(self) -> bool:
@@ -64,7 +65,7 @@ class Outputs:
                 if self.out and self.needs_meshes:
                     _write_meshes(self.out, result)
                 else:
-                    rows.write(result.row.json_line())
+                    rows.write(result.row.json_line(self.with_objects))
                     rows.flush()
 
             yield write

@@ -39,6 +39,8 @@ class Predict:
     """The most hands to report in a frame."""
     mesh: tyro.conf.FlagCreatePairsOff[bool] = False
     """Give each hand a mesh."""
+    objects: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Give each hand the box of what it holds. This needs colour."""
     hand_length: float | None = None
     """Metres from the wrist to the middle fingertip. Without depth, it sets the distance."""
     model: Path | None = None
@@ -61,11 +63,12 @@ def main(arguments: list[str]) -> None:
     source = Input.find(options.input, options.depth, camera_file)
     camera = given_camera if isinstance(given_camera, Camera) else None
     camera = camera or (Camera.load(source.camera_file) if source.camera_file else None)
-    outputs = Outputs(options.out, options.overlay)
+    outputs = Outputs(options.out, options.overlay, options.objects)
     outputs.check(source)
     tracker = HandTracker(
         max_hands=options.max_hands,
         mesh=options.mesh or outputs.needs_meshes,
+        objects=options.objects,
         depth_scale=options.depth_scale,
         hand_length=options.hand_length,
         model=options.model,
@@ -79,13 +82,15 @@ def main(arguments: list[str]) -> None:
         for index, files in enumerate(frames):
             photo, depth = files.read()
             color = photo.values if photo else None
+            time = None if options.fps is None else index / options.fps
             with about(files.path):
                 tracker.camera = camera or _camera_of(photo, depth)
                 frame = Frame.checked(color, depth, tracker.camera, options.depth_scale)
-            time = None if options.fps is None else index / options.fps
-            hands = (
-                tracker.detect(color, depth) if time is None else tracker.track(color, depth, time)
-            )
+                hands = (
+                    tracker.detect(color, depth)
+                    if time is None
+                    else tracker.track(color, depth, time)
+                )
             row = Row(index, files.path.name, time, "given" if camera else "guessed", hands)
             write(Result(files.path, frame, row))
             summary.add(frame.depth, bool(hands))

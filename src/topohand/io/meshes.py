@@ -1,10 +1,11 @@
-"""Hand meshes as GLB and OBJ files."""
+"""Hand meshes, and the boxes of what they hold, as GLB and OBJ files."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import trimesh
 
+from topohand.box import BOX_FACES
 from topohand.hand import Hand
 from topohand.io.files import replacing
 
@@ -16,5 +17,10 @@ def write_meshes(path: Path, hands: Sequence[Hand]) -> None:
         for hand in hands
         if (mesh := hand.mesh)
     }
+    for hand in hands:
+        if held := hand.held_object:
+            surfaces[f"held_object_{hand.id}"] = trimesh.Trimesh(
+                held.corners, BOX_FACES, process=False
+            )
     with replacing(path) as file:
         trimesh.Scene(surfaces).export(file, path.suffix.lower()[1:], include_normals=True)

@@ -50,7 +50,7 @@ def _read(path: Path, name: str, unit: float) -> ObjectMesh:
         raise InputError(f"{path}: over the limit of {LARGEST_MEGABYTES} MB; simplify the mesh")
     try:
         mesh = trimesh.load_mesh(path)
-        colours = _colours(mesh)
+        colours = _colours(mesh) if len(mesh.faces) else None
     # Each of trimesh's readers fails in its own way.
     except Exception as error:
         raise InputError(f"{path}: truncated or damaged ({error}); export it again") from error

@@ -20,8 +20,10 @@ class Row:
     camera: Literal["given", "guessed"]
     hands: list[Hand]
 
-    def json_line(self) -> bytes:
-        hands = [_plain(hand) for hand in self.hands]
+    def json_line(self, with_objects: bool = False) -> bytes:
+        """With objects, a hand that holds nothing says so."""
+        empty = {"held_object": None} if with_objects else {}
+        hands = [empty | plain for plain in map(_plain, self.hands)]
         return json.dumps(vars(self) | {"hands": hands}).encode() + b"\n"
 
 

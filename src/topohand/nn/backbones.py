@@ -5,11 +5,14 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 from torch.nn import functional
 
 from topohand.errors import InputError
+
+_FLATTEST_CONTRAST = 5.0
+"""Grey levels. Keeps the noise of a blank crop from being blown up."""
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -27,6 +30,13 @@ def with_slopes(depth: Float[Tensor, "n 1 h w"], gain: float) -> Float[Tensor, "
     dy = functional.pad(depth[..., 2:, :] - depth[..., :-2, :], (0, 0, 1, 1))
     channels = torch.cat([depth, (dx * (gain / 4)).tanh(), (dy * (gain / 4)).tanh()], dim=1)
     return channels.contiguous(memory_format=torch.channels_last)
+
+
+def standardised(color: UInt8[Tensor, "n h w 3"]) -> Float[Tensor, "n 3 h w"]:
+    """To mean 0 and spread 1, so that dark skin and dim rooms show as much as any other."""
+    picture = color.permute(0, 3, 1, 2).float()
+    picture = picture - picture.mean((1, 2, 3), keepdim=True)
+    return picture * (picture.square().mean((1, 2, 3), True) + _FLATTEST_CONTRAST**2).rsqrt()
 
 
 class _Residual(nn.Module):

@@ -20,11 +20,13 @@ from topohand.nn.devices import uses_cuda
 from topohand.nn.graphformer import Estimate
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
+from topohand.nn.hot_net import HandObjectEstimate, HOTNet, HOTNetConfig
 from topohand.runtime.networks import (
     COLOR_DETECTOR,
     COLOR_ESTIMATOR,
     DEPTH_DETECTOR,
     DEPTH_ESTIMATOR,
+    OBJECT_ESTIMATOR,
     Backend,
     Network,
 )
@@ -34,16 +36,20 @@ _NETWORKS: dict[str, tuple[Callable[..., nn.Module], type]] = {
     DEPTH_ESTIMATOR: (HandGCNFormer, HandGCNFormerConfig),
     COLOR_DETECTOR: (ColorDetector, ColorDetectorConfig),
     COLOR_ESTIMATOR: (HandGCNFormerMesh, HandGCNFormerMeshConfig),
+    OBJECT_ESTIMATOR: (HOTNet, HOTNetConfig),
 }
+_FOR_TRAINING = ("pixels", "context", "memory", "vote_logits", "reference")
 
 
-def named_outputs(output: Votes | ColorVotes | Estimate | MeshEstimate) -> dict[str, Tensor]:
+def named_outputs(
+    output: Votes | ColorVotes | Estimate | MeshEstimate | HandObjectEstimate,
+) -> dict[str, Tensor]:
     """What the runtime reads of a network's output for a batch of one."""
     if isinstance(output, Estimate):
         return {"joints": output.poses[-1, 0]} | _first_rows(output.confidence)
     if isinstance(output, MeshEstimate) and output.placed:
         return _first_rows(output) | named_outputs(output.placed)
-    return _first_rows(output)
+    return {name: x for name, x in _first_rows(output).items() if name not in _FOR_TRAINING}
 
 
 def _first_rows(record: Any) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ Features are (..., joints, width), the transpose of the paper's layout. Each lay
 part alone; the activation is the caller's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -84,6 +84,38 @@ class ChebGConv(nn.Module):
 
     def forward(self, features: Features) -> Features:
         return self.linear(torch.cat([term @ features for term in self.polynomials], dim=-1))
+
+
+class LearnedGConv(nn.Module):
+    """HOPE-Net's (Doosti et al., 2020), which HOT-Net uses: the adjacency itself is learned."""
+
+    def __init__(self, inputs: int, outputs: int, nodes: int) -> None:
+        super().__init__()
+        self.adjacency = nn.Parameter(torch.eye(nodes))
+        self.linear = nn.Linear(inputs, outputs)
+
+    def forward(self, features: Features) -> Tensor:
+        degree = self.adjacency.abs().sum(1).clamp(min=1e-4).rsqrt()
+        return (degree[:, None] * self.adjacency * degree) @ self.linear(features)
+
+
+class GraphUNet(nn.Module):
+    """HOPE-Net's: learned pooling down through these numbers of `nodes`, and back with skips."""
+
+    def __init__(self, inputs: int, width: int, outputs: int, nodes: Sequence[int]) -> None:
+        super().__init__()
+        self.down = LearnedGConv(inputs, width, nodes[0])
+        if len(nodes) > 1:
+            self.pool, self.unpool = nn.Linear(*nodes[:2]), nn.Linear(*nodes[1::-1])
+            self.inner = GraphUNet(width, width, width, nodes[1:])
+        self.up = LearnedGConv(width * min(len(nodes), 2), outputs, nodes[0])
+
+    def forward(self, features: Features) -> Tensor:
+        features = self.down(features).relu()
+        if hasattr(self, "inner"):
+            coarse = self.inner(self.pool(features.mT).mT).relu()
+            features = torch.cat([features, self.unpool(coarse.mT).mT], dim=-1)
+        return self.up(features)
 
 
 GraphConvolution = Literal["noff", "vanilla", "chebyshev-1", "chebyshev-2", "semantic"]

@@ -22,6 +22,7 @@ from topohand.nn.transformer import (
     CrossAttention,
     SelfAttention,
     cell_centres,
+    check_width,
     perceptron,
     sine_positions,
 )
@@ -60,10 +61,7 @@ class GraphformerConfig:
     """Also give presence, side and each joint's expected error."""
 
     def __post_init__(self) -> None:
-        if min(self.width, self.heads, self.decoder_layers) < 1:
-            raise InputError("the width, heads and decoder layers must each be at least 1")
-        if self.width % self.heads or self.width % 4:
-            raise InputError(f"the width must be a multiple of 4 and of the {self.heads} heads")
+        check_width(self.width, self.heads, self.decoder_layers)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from topohand.crop import CropRule
 from topohand.errors import InputError
 from topohand.geometry import frame
 from topohand.hand_model import JOINT_ORDER, KINEMATIC_TREE, OPEN_HAND, PARTS
+from topohand.nn.backbones import standardised
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
 from topohand.nn.transformer import perceptron
@@ -27,8 +28,6 @@ from topohand.skeleton import HAND
 _PART_JOINTS = [JOINT_ORDER.index(part) for part in range(PARTS)]
 _USUAL_PALM = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 """The first two columns of the palm's rotation when the fingers point up and the palm shows."""
-_FLATTEST_CONTRAST = 5.0
-"""Grey levels. Keeps the noise of a blank crop from being blown up."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class HandGCNFormerMesh(Graphformer):
         self._finish()
 
     def forward(self, color: UInt8[Tensor, "n size size 3"]) -> MeshEstimate:
-        memory, fine, _ = self._encode(_standardised(color))
+        memory, fine, _ = self._encode(standardised(color))
         start = None
         if self.config.vote:
             first_pose, vote_logits, start = self.first_pose(memory, fine)
@@ -83,13 +82,10 @@ class HandGCNFormerMesh(Graphformer):
         if self.config.vote:
             turns, poses = turns[:, _PART_JOINTS], first_pose + REFINEMENT * outputs[..., 6:]
             placed = Estimate(poses, first_pose, vote_logits, self._confidence(memory, nodes[-1]))
-        columns = turns[:, 0] + turns.new_tensor(_USUAL_PALM)
-        palm = frame(columns[:, :3], columns[:, 3:])
-        return MeshEstimate(palm, turns[:, 1:, :3].flatten(1), shape, placed)
+        return MeshEstimate(palm_rotation(turns[:, 0]), turns[:, 1:, :3].flatten(1), shape, placed)
 
 
-def _standardised(color: Tensor) -> Tensor:
-    """To mean 0 and spread 1, so that dark skin and dim rooms show as much as any other."""
-    picture = color.permute(0, 3, 1, 2).float()
-    picture = picture - picture.mean((1, 2, 3), keepdim=True)
-    return picture * (picture.square().mean((1, 2, 3), True) + _FLATTEST_CONTRAST**2).rsqrt()
+def palm_rotation(outputs: Float[Tensor, "n 6"]) -> Float[Tensor, "n 3 3"]:
+    """From a network's opinion of its first two columns (Zhou et al., 2019)."""
+    columns = outputs + outputs.new_tensor(_USUAL_PALM)
+    return frame(columns[:, :3], columns[:, 3:])

@@ -8,11 +8,15 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from topohand.errors import InputError
+
 Tokens = Float[Tensor, "batch tokens width"]
 
 
 class Attention(nn.Module):
     """Multi-head attention (Eq. 1 and 2). As in DETR, positions join queries and keys only."""
+
+    is_causal = False
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -22,12 +26,20 @@ class Attention(nn.Module):
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         projected = self.query(queries), self.key(keys), self.value(values)
         query, key, value = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in projected)
-        attended = functional.scaled_dot_product_attention(query, key, value)
+        attended = functional.scaled_dot_product_attention(
+            query, key, value, is_causal=self.is_causal
+        )
         return self.out(attended.transpose(1, 2).flatten(2))
 
 
 class SelfAttention(Attention):
     """Attends among the block's own tokens."""
+
+
+class CausalSelfAttention(SelfAttention):
+    """Attends to each token and those before it."""
+
+    is_causal = True
 
 
 class CrossAttention(Attention):
@@ -46,7 +58,7 @@ class Block(nn.Module):
     def forward(
         self,
         tokens: Tokens,
-        positions: Tensor,
+        positions: Tensor | int,
         memory_keys: Tensor | None = None,
         memory: Tensor | None = None,
     ) -> Tokens:
@@ -61,6 +73,13 @@ class Block(nn.Module):
                 change = layer(given)
             tokens = tokens + change if self.norm_first else norm(tokens + change)
         return tokens
+
+
+def check_width(width: int, heads: int, decoder_layers: int) -> None:
+    if min(width, heads, decoder_layers) < 1:
+        raise InputError("the width, heads and decoder layers must each be at least 1")
+    if width % heads or width % 4:
+        raise InputError(f"the width must be a multiple of 4 and of the {heads} heads")
 
 
 def perceptron(*widths: int) -> nn.Sequential:

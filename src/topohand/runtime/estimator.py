@@ -66,7 +66,7 @@ class Sighting:
 
 
 def look(network: Network, picture: Picture, aim: Aim) -> Sighting:
-    crop, outputs = _run(network, picture, aim)
+    crop, outputs = run_on_crop(network, picture, aim)
     return Sighting(
         _joints(crop, outputs, picture, aim),
         outputs["error"].astype(float),
@@ -81,7 +81,7 @@ def look(network: Network, picture: Picture, aim: Aim) -> Sighting:
 def refine(network: Network, picture: Picture, sighting: Sighting, model: HandModel) -> Sighting:
     """Take the hand's form, and nothing else, from `network`."""
     aim = sighting.aim
-    crop, outputs = _run(network, picture, aim)
+    crop, outputs = run_on_crop(network, picture, aim)
     if "joints" in outputs:
         joints = _joints(crop, outputs, picture, aim)
     else:
@@ -91,7 +91,7 @@ def refine(network: Network, picture: Picture, sighting: Sighting, model: HandMo
     return replace(sighting, joints=joints, hints=_hints(outputs))
 
 
-def _run(network: Network, picture: Picture, aim: Aim) -> tuple[Crop, dict[str, np.ndarray]]:
+def run_on_crop(network: Network, picture: Picture, aim: Aim) -> tuple[Crop, dict[str, np.ndarray]]:
     rule = CropRule(**network.card["model"]["crop"])
     centre = aim.apparent_centre if isinstance(picture, ColorPicture) else aim.centre
     centre = centre * max(1.0, _NEAREST_AIM / centre[2]) if centre[2] > 0 else np.r_[0, 0, 1.0]

@@ -25,9 +25,9 @@ _SAME_HAND, _NEARBY = 0.06, 0.09
 _AIM_TOLERANCE, _HEADING_TOLERANCE, _ZOOM_TOLERANCE = 0.02, 0.5, 0.15
 """Metres, radians and log of distance by which a crop may miss before a second look pays."""
 
-_USUAL_PIXELS, _MOST_PIXELS = 320 * 240, 640 * 480
+_USUAL_PIXELS, _MOST_PIXELS = 256 * 192, 640 * 480
 """What the colour detector is shown at first, and when that finds nothing."""
-_COARSER = 3.5
+_COARSER = 3.0
 """It is always shown a picture this much smaller too, for hands that fill the view."""
 
 

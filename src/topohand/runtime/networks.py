@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 CARD_KEY = "topohand"
 DEPTH_DETECTOR, DEPTH_ESTIMATOR = "depth-detector", "depth-estimator"
 COLOR_DETECTOR, COLOR_ESTIMATOR = "color-detector", "color-estimator"
+OBJECT_ESTIMATOR = "object-estimator"
 SHIPPED = Path(__file__).parent / "weights"
 
 Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -104,6 +105,17 @@ class Weights:
     @cached_property
     def color(self) -> Networks:
         return self._networks(COLOR_DETECTOR, COLOR_ESTIMATOR)
+
+    @cached_property
+    def objects(self) -> Network:
+        network = self._given.get(OBJECT_ESTIMATOR) or _shipped(OBJECT_ESTIMATOR)
+        model = network.card["model"]
+        if model["whole_frame"] or model["points"] == "hand" or not model["confidence"]:
+            raise InputError(
+                f"{network.path}: is tied to its training camera, or cannot tell an empty hand "
+                "from a full one; train the preset hot-net or object-compact to predict with"
+            )
+        return self._on_backend(network)
 
     def _check_hand_model(self) -> None:
         own = self._given.get(COLOR_ESTIMATOR)

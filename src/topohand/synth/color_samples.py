@@ -84,11 +84,17 @@ def develop(
 
 
 def render_color_crops(
-    dice: Dice, scenes: Scenes, painter: Painter, rule: CropRule, decoys: float, wrong_sides: float
+    dice: Dice,
+    scenes: Scenes,
+    painter: Painter,
+    rule: CropRule,
+    decoys: float,
+    wrong_sides: float | Tensor,
+    rough_share: float = _ROUGH_SHARE,
 ) -> tuple[ColorCrops, Crop]:
     """Like `render_crops`, but zoomed by the size that the hand appears to have."""
     count, joints = len(scenes.stage), scenes.joints[:, 0]
-    sideways, roll, zoom = _aim_errors(dice, count)
+    sideways, roll, zoom = _aim_errors(dice, count, rough_share)
     centre = hand_centre(resized(joints)) + dice.normal(sideways[:, None], count, 3)
     is_decoy = dice.chance(decoys, count, 1)
     centre = torch.where(is_decoy, decoy_places(dice, scenes), centre)
@@ -100,9 +106,7 @@ def render_color_crops(
     views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size)
     layers, owner = painter.paint(dice, scenes, views)
 
-    forward = (hand_centre(scenes.joints) * crop.crop_from_camera[:, None, 2]).sum(-1)
-    level = scenes.joints * (crop.distance[:, None] / forward)[..., None, None]
-    both = crop.encode(level.flatten(1, 2)).unflatten(1, (2, 21))
+    both = torch.stack([levelled(crop, hand, hand) for hand in scenes.joints.unbind(1)], dim=1)
     miss = length(hand_centre(both)[..., :2]).masked_fill(~scenes.present, torch.inf)
     shown = (owner == RIGHT_HAND).sum((1, 2)) * (rule.cube / rule.size) ** 2
     has_hand = (miss[:, 0] < 0.6) & (miss[:, 0] < miss[:, 1]) & (shown > LEAST_VISIBLE)
@@ -113,12 +117,18 @@ def render_color_crops(
     return crops, crop
 
 
+def levelled(crop: Crop, joints: Tensor, points: Tensor) -> Tensor:
+    """`points` in crop units, in a scene resized about the camera to put the hand at depth 0."""
+    forward = (hand_centre(joints) * crop.crop_from_camera[:, 2]).sum(1)
+    return crop.encode(points * (crop.distance / forward)[:, None, None])
+
+
 def cut_color_crops(
     dice: Dice, library: PhotoLibrary, count: int, rule: CropRule, decoys: float, wrong_sides: float
 ) -> ColorCrops:
     photos = library.pick_with_hands(dice, count)
     hands, is_left = _one_hand_each(dice, photos)
-    sideways, roll, zoom = _aim_errors(dice, count)
+    sideways, roll, zoom = _aim_errors(dice, count, _ROUGH_SHARE)
     per_metre = hand_length(hands) / AVERAGE_HAND_LENGTH
     centre = hand_centre(hands)[:, :2] + dice.normal((sideways * per_metre)[:, None], count, 2)
     span = rule.cube * per_metre * dice.normal(zoom, count).exp()
@@ -209,8 +219,8 @@ def cut_patches(
     return Patches(layers, centres, apparent, headings, is_sure, torch.zeros_like(may_move))
 
 
-def _aim_errors(dice: Dice, count: int) -> tuple[Tensor, ...]:
-    return dice.tensor(_AIM_ERRORS)[dice.chance(_ROUGH_SHARE, count).long()].unbind(1)
+def _aim_errors(dice: Dice, count: int, rough_share: float) -> tuple[Tensor, ...]:
+    return dice.tensor(_AIM_ERRORS)[dice.chance(rough_share, count).long()].unbind(1)
 
 
 def _one_hand_each(dice: Dice, photos: list[Photo]) -> tuple[Tensor, Tensor]:

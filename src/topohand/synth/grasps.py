@@ -14,7 +14,7 @@ from topohand.box import BOX_TURNS
 from topohand.geometry import frame, rotation_from_vector
 from topohand.hand_model import FINGER_PARTS, PARTS, HandModel, HandParameters
 from topohand.skeleton import INDEX_KNUCKLE
-from topohand.synth.dice import Dice
+from topohand.synth.dice import Dice, Rows
 from topohand.synth.items import WIDEST_GRIP, Items, Shelf
 from topohand.synth.poses import PoseSampler
 
@@ -24,14 +24,16 @@ _OUTWARDS, _TOWARDS_FINGERS = (-0.45, -0.89, 0.0), (-0.89, 0.45, 0.0)
 """From the web: out of that V, and across it."""
 # Degrees of flexion at a finger's three joints.
 _OPEN, _PINCHING, _WRAPPING, _CURLED_TIP = (-5, 8, 4), (68, 42, 22), (82, 70, 35), (0, 105, 70)
+_TRIES = 2
+"""About half of them hold."""
 _STEPS, _SKIN_STRIDE = 10, 4
-_STAND_OFF, _TOUCH, _DEEPEST = 0.001, 0.0025, 0.002
+_STAND_OFF, _TOUCH, _DEEPEST = 0.001, 0.0025, 0.003
 """Metres: by which a finger stops short, since only some of its skin is checked; within which it
 touches; and how far it may press in."""
 
 
 @dataclass(frozen=True)
-class Grasps:
+class Grasps(Rows):
     pose: Float[Tensor, "n 48"]
     items: Items
     holds: Bool[Tensor, "n"]
@@ -41,6 +43,7 @@ class Grasps:
 class GraspSampler:
     def __init__(self, model: HandModel, poses: PoseSampler, shelf: Shelf) -> None:
         self._poses, self._shelf = poses, shelf
+        self._whole = model.without_forearm()
         self._skin = model.with_vertices(
             model.on_hand & (model.on_hand.cumsum(0) % _SKIN_STRIDE == 0)
         )
@@ -52,6 +55,16 @@ class GraspSampler:
 
     def sample(self, dice: Dice, build: HandParameters) -> Grasps:
         """`build` has a row for each grasp. Its pose is not used."""
+        count, given = (
+            len(build.pose),
+            {name: x for name, x in vars(build).items() if x is not None},
+        )
+        repeated = {name: torch.cat([x] * _TRIES) for name, x in given.items()}
+        tries = self._try(dice, HandParameters(**repeated))
+        first_good = tries.holds.view(_TRIES, count).int().argmax(0)
+        return tries[first_good * count + torch.arange(count, device=dice.device)]
+
+    def _try(self, dice: Dice, build: HandParameters) -> Grasps:
         count = len(build.pose)
         items = self._shelf.sample(dice, count)
         pinches = dice.chance((1.15 - 9 * items.half_size.amax(1)).clamp(0.2, 0.9), count)
@@ -64,9 +77,12 @@ class GraspSampler:
             build, items, pose, torch.where(pinches[:, None], pose, curled), first_bone=1
         )
 
-        gaps = self._shelf.distance(items, self._skin(replace(build, pose=pose)).vertices)
+        gaps, all_gaps = (
+            self._shelf.distance(items, model(replace(build, pose=pose)).vertices)
+            for model in (self._skin, self._whole)
+        )
         touches = ((gaps < _TOUCH)[:, None] & self._on_bone[:, 1:].any(1)).any(2)
-        holds = touches[:, 0] & touches[:, 1:].any(1) & (gaps.amin(1) > -_DEEPEST)
+        holds = touches[:, 0] & touches[:, 1:].any(1) & (all_gaps.amin(1) > -_DEEPEST)
         return Grasps(pose, items, holds)
 
     def _extremes(self, dice: Dice, pinches: Tensor) -> tuple[Tensor, Tensor]:

@@ -32,7 +32,6 @@ _PROFILES = {
 }
 _SPINS = 6
 """Steps in a quarter turn, which stand for all the turns of a round thing."""
-_SYMMETRY_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
@@ -59,10 +58,14 @@ class Shelf:
         self._turns = torch.tensor(BOX_TURNS, dtype=torch.float32, device=device)
         angles = torch.arange(_SPINS, device=device) * (math.pi / 2 / _SPINS)
         self._spins = rotation_from_vector(angles[:, None] * torch.eye(3, device=device)[0])
-        any_turn = torch.ones(_SPINS, len(BOX_TURNS), dtype=torch.bool, device=device)
-        quarter_turns = any_turn & (angles == 0)[:, None]
-        own = [self._own_symmetries(x) if known else quarter_turns for x in self._props]
-        self._symmetries = torch.stack([quarter_turns, any_turn, any_turn, *own]).flatten(1)
+        # For each kind, which spins about x, each followed by which of the turns, fit it.
+        fits = torch.zeros(
+            FIRST_PROP + len(meshes), _SPINS, len(BOX_TURNS), dtype=torch.bool, device=device
+        )
+        fits[:, 0], fits[[CYLINDER, BOTTLE]] = True, True
+        for kind, prop in enumerate(self._props if known else (), FIRST_PROP):
+            fits[kind, 0] = prop.symmetries()
+        self._symmetries = fits.flatten(1)
 
     def sample(self, dice: Dice, count: int) -> Items:
         """Unturned, at the origin. From 2 to 30 cm long, and a hand can span one side of each."""
@@ -137,18 +140,6 @@ class Shelf:
             torch.stack([along.abs() - half_length, radius - neck * half_width], dim=-1)
         )
         return body.minimum(core)
-
-    def _own_symmetries(self, prop: Prop) -> Tensor:
-        """The turns that leave a known object looking the same. A texture rules out all of them."""
-        turns = (self._spins[:, None] @ self._turns).flatten(0, 1)
-        if prop.colours is None:
-            points = prop.vertices[prop.faces].mean(1)
-            points = torch.cat([points, prop.vertices])[:: len(points) // 200 + 1]
-            moved = (prop.distance(points @ turns.mT) - prop.distance(points[None])).abs()
-            same_box = (self._turns.abs() @ prop.half_size - prop.half_size).abs().amax(1)
-            fits = moved.quantile(0.98, dim=1).view(_SPINS, -1) < _SYMMETRY_TOLERANCE
-            return fits & (same_box < _SYMMETRY_TOLERANCE)
-        return (torch.arange(len(turns), device=turns.device) == 0).view(_SPINS, -1)
 
 
 def _outside(beyond: Tensor) -> Tensor:

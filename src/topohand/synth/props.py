@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import trimesh
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn import functional
 
+from topohand.box import BOX_TURNS, KnownObject
 from topohand.geometry import length
 from topohand.io.objects import ObjectMesh
 
 _MOST_FACES, _CELLS = 3000, 28
 _SURFACE_POINTS, _MARGIN = 3000, 0.015
+_SYMMETRY_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,23 @@ class Prop:
         places = (inside / reach)[None, None]
         within = functional.grid_sample(self.field[None, None], places, align_corners=True)
         return within[0, 0, 0] + length(points - inside)
+
+    def symmetries(self) -> Bool[Tensor, "24"]:
+        """Which of `BOX_TURNS` leave it looking the same. A texture rules out all but the first."""
+        turns = self.half_size.new_tensor(BOX_TURNS)
+        if self.colours is not None:
+            return torch.arange(len(turns), device=turns.device) == 0
+        points = torch.cat([self.vertices[self.faces].mean(1), self.vertices])
+        moved = (self.distance(points @ turns.mT) - self.distance(points[None])).abs()
+        resized = (turns.abs() @ self.half_size - self.half_size).abs().amax(1)
+        return moved.quantile(0.98, dim=1).maximum(resized) < _SYMMETRY_TOLERANCE
+
+
+def describe(mesh: ObjectMesh) -> KnownObject:
+    low, high = mesh.vertices.min(0), mesh.vertices.max(0)
+    centre, size = (tuple(x.round(6).tolist()) for x in ((low + high) / 2, high - low))
+    symmetries = Prop.make(mesh, torch.device("cpu")).symmetries().nonzero()[:, 0]
+    return KnownObject(mesh.name, centre, size, tuple(symmetries.tolist()))
 
 
 def _simplified(

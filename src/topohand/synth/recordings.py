@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8, UInt16
 
+from topohand.box import box_axes
 from topohand.camera import Camera
 from topohand.synth.color_samples import develop
 from topohand.synth.dice import Dice
@@ -27,6 +28,8 @@ _HARSHNESS = 0.3
 class TrueHand:
     joints: Float[np.ndarray, "21 3"]
     is_left: bool
+    held_corners: Float[np.ndarray, "ways 8 3"] | None = None
+    """Every right answer for the box of what it holds. Known for a scene's first hand only."""
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,21 @@ def record(
             colors = list(
                 develop(color_dice, layers, painter, _HARSHNESS, is_piece=False).cpu().numpy()
             )
+        corners, fits = sampler.shelf.right_answers(scenes.holdings.items)
+        corners = corners @ frames.views.view_from_scene.mT[:, None]
+        # A mirrored box is numbered the wrong way round, until its z sides change places.
+        is_mirrored = torch.linalg.det(box_axes(corners[:, 0])) < 0
+        corners[is_mirrored] = corners[is_mirrored][:, :, [corner ^ 1 for corner in range(8)]]
         for scene in range(min(_BATCH, count - first)):
             labels = (
                 x[scene].cpu().numpy() for x in (frames.joints, frames.is_left, frames.visible)
             )
+            held = (
+                corners[scene, fits[scene]].cpu().numpy() if scenes.holdings.holds[scene] else None
+            )
             hands = [
-                TrueHand(joints, bool(left))
-                for joints, left, shown in zip(*labels, strict=True)
+                TrueHand(joints, bool(left), box)
+                for joints, left, shown, box in zip(*labels, (held, None), strict=True)
                 if shown
             ]
             yield Recording(millimetres[scene].astype(np.uint16), colors[scene], hands)

@@ -7,13 +7,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from topohand.box import box_corners
+from topohand.box import BOX_FACES, box_corners
 from topohand.geometry import frame, length
 from topohand.synth.dice import Dice
 from topohand.synth.raster import Meshes
 
 _RINGS, _SEGMENTS = 10, 14
-_BOX_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
 
 
 def boxes(scenes: Tensor, centre: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3 3"]) -> Meshes:
@@ -106,7 +105,7 @@ def _signed_power(values: Tensor, power: Tensor) -> Tensor:
 
 @cache
 def _box_faces(device: torch.device) -> Tensor:
-    return _triangles(_BOX_SIDES, device)
+    return torch.tensor(BOX_FACES, device=device)
 
 
 @cache
@@ -116,8 +115,5 @@ def _ring_faces(rings: int, device: torch.device) -> Tensor:
         for ring in range(rings - 1)
         for segment in range(_SEGMENTS)
     ]
-    return _triangles([(a, b, b + _SEGMENTS, a + _SEGMENTS) for a, b in corners], device)
-
-
-def _triangles(quads: list[tuple[int, int, int, int]], device: torch.device) -> Tensor:
-    return torch.tensor(quads, device=device)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    quads = torch.tensor([(a, b, b + _SEGMENTS, a + _SEGMENTS) for a, b in corners], device=device)
+    return quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)

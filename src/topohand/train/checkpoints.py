@@ -72,8 +72,11 @@ class Checkpoint:
         with replacing(run / FILE_NAME) as file:
             file.write(safetensors.torch.save(self.tensors, {"topohand": json.dumps(about)}))
 
+    def network_weights(self) -> dict[str, Tensor]:
+        return self._under("network/")
+
     def restore_network(self, network: nn.Module) -> None:
-        network.load_state_dict(self._under("network/"))
+        network.load_state_dict(self.network_weights())
 
     def restore_optimisers(self, optimisers: list[Optimizer]) -> None:
         for number, optimiser in enumerate(optimisers):

@@ -15,10 +15,9 @@ from torch import Tensor, nn
 from topohand.io.files import replacing
 from topohand.nn.backend import named_outputs
 from topohand.nn.detector import Detector, VotingNetwork
-from topohand.runtime.networks import CARD_KEY, FORMAT_VERSION
+from topohand.runtime.networks import CARD_KEY, DEPTH_DETECTOR, DEPTH_ESTIMATOR, FORMAT_VERSION
 from topohand.skeleton import HAND
 from topohand.train.checkpoints import Checkpoint
-from topohand.train.color_recipes import ColorRecipe
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
@@ -42,7 +41,7 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
     else:
         card["joints"] = HAND.names
         sides, free_axes = (network.config.crop.size,) * 2, None
-    is_color = isinstance(checkpoint.recipe, ColorRecipe)
+    is_color = checkpoint.recipe.role not in (DEPTH_DETECTOR, DEPTH_ESTIMATOR)
     example = torch.ones(*sides, 3, dtype=torch.uint8) if is_color else torch.ones(sides)
     _save(_trace(network, example, free_axes), card, path)
 

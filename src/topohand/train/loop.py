@@ -58,7 +58,7 @@ class Trainer:
         pictures, batch = self._batches.at(self.step)
         with torch.autocast(team.device.type, torch.bfloat16, enabled=self.mixed_precision):
             output = self.network(pictures)
-        terms = recipe.loss(self.network, output, batch)
+        terms = recipe.staged(recipe.loss(self.network, output, batch), self.progress)
         values = torch.stack(list(terms.values()))
         self.network.zero_grad()
         values.sum().backward()
@@ -99,7 +99,7 @@ def train(
     if earlier:
         trainer.resume(earlier)
     elif start_from:
-        _start_from(start_from, trainer.network)
+        _start_from(start_from, trainer.network, recipe.role)
 
     saved_at = trainer.seconds
     with closing(Log(run, trainer.step, trainer.progress, silent=not team.leads)) as log:
@@ -112,15 +112,24 @@ def train(
                 saved_at = trainer.seconds
 
 
-def _start_from(source: Path, network: torch.nn.Module) -> None:
-    """Copy the weights of a run's folder, or of an exported file."""
-    try:
-        if source.is_file():
-            network.load_state_dict(rebuild(Network.load(source)).state_dict())
-        else:
-            Checkpoint.load(source).restore_network(network)
-    except RuntimeError as error:
-        raise InputError(f"{source}: holds another network; match its settings") from error
+def _start_from(source: Path, network: torch.nn.Module, role: str) -> None:
+    """Copy the weights of a run's folder or an exported file; for another role, its backbone."""
+    if source.is_file():
+        exported = Network.load(source)
+        weights, source_role = rebuild(exported).state_dict(), exported.card["role"]
+    else:
+        checkpoint = Checkpoint.load(source)
+        weights, source_role = checkpoint.network_weights(), checkpoint.recipe.role
+    # The layer that names known objects always starts afresh.
+    wanted = {
+        name: weight
+        for name, weight in network.state_dict().items()
+        if name.startswith("backbone.")
+        or (source_role == role and not name.startswith("identity."))
+    }
+    if any(name not in weights or weights[name].shape != x.shape for name, x in wanted.items()):
+        raise InputError(f"{source}: holds another network; match its settings")
+    network.load_state_dict({name: weights[name] for name in wanted}, strict=False)
 
 
 def _unfinished(recipe: Recipe, run: Path) -> Checkpoint:

@@ -35,7 +35,7 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         by_shape = defaultdict(list)
-        for weight in group["params"]:
+        for weight in (weight for weight in group["params"] if weight.grad is not None):
             state = self.state[weight]
             if not state:
                 state["momentum"] = torch.zeros_like(weight)

@@ -18,8 +18,9 @@ class Optimisation:
     """"muon" leaves biases, norms, embeddings and outputs to AdamW."""
     learning_rate: float = 3e-3
     weight_decay: float = 0.03
-    schedule: Literal["linear", "paper"] = "linear"
-    """"linear" falls to 0 over the last 70%; "paper" falls tenfold at epochs 30 and 37 of 40."""
+    schedule: Literal["linear", "paper", "late-drop"] = "linear"
+    """"linear" falls to 0 over the last 70%; "paper" falls tenfold at epochs 30 and 37 of 40,
+    as HandGCNFormer's does; "late-drop" falls tenfold halfway through HOT-Net's second stage."""
     warm_up_steps: int = 100
 
     def build(self, network: nn.Module) -> list[torch.optim.Optimizer]:
@@ -39,6 +40,8 @@ class Optimisation:
         """The learning rate once a share `progress` of the budget is spent."""
         if self.schedule == "paper":
             factor = 0.1 ** ((progress >= 30 / 40) + (progress >= 37 / 40))
+        elif self.schedule == "late-drop":
+            factor = 0.1 if progress >= 0.75 else 1.0
         else:
             factor = min(1.0, (1 - progress) / 0.7)
         return self.learning_rate * factor * min(1.0, (step + 1) / (self.warm_up_steps + 1))

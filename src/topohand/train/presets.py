@@ -5,8 +5,10 @@ from dataclasses import replace
 from topohand.crop import CropRule
 from topohand.nn.handgcnformer import HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMeshConfig
+from topohand.nn.hot_net import HOTNetConfig
 from topohand.synth.stage import SceneMix
 from topohand.train.color_recipes import ColorDetectorRecipe, MeshRecipe
+from topohand.train.object_recipes import HOTNetRecipe
 from topohand.train.optimisation import Optimisation
 from topohand.train.recipes import DetectorRecipe, EstimatorRecipe, Recipe
 
@@ -39,6 +41,32 @@ COMPACT_MESH = HandGCNFormerMeshConfig(
 )
 _PAPER_OPTIMISATION = Optimisation("adamw", 1e-4, 1e-2, schedule="paper", warm_up_steps=0)
 _BEFORE_PHOTOS = SceneMix(rooms=False, bodies=0.25, tables=0.25, empty=0.04, second_hands=0.06)
+_GRASPING = replace(
+    _BEFORE_PHOTOS, empty=0.0, grasps=0.92, held_things=0.97, things_near=0.5, bodies=0.1
+)
+_COMPACT_HOT_NET = HOTNetRecipe(
+    model=HOTNetConfig(
+        crop=CropRule(size=112, cube=0.3),
+        whole_frame=False,
+        backbone=COMPACT_MESH.backbone,
+        width=96,
+        heads=3,
+        feed_forward=192,
+        encoder_layers=1,
+        decoder_layers=2,
+        frozen_stages=3,
+        vote=True,
+        confidence=True,
+    ),
+    first_stage=0.0,
+    corner_weight=5.0,
+    weights=(1.5, 1.0, 0.3, 0.1, 0.1),
+    optimisation=Optimisation(learning_rate=2e-3, warm_up_steps=40),
+    scenes=_GRASPING,
+    steps=3_000,
+    batch_size=128,
+)
+FINE_TUNING = "hot-net"
 
 PRESETS: dict[str, tuple[str, Recipe]] = {
     "depth-compact": (
@@ -96,6 +124,20 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             scenes=replace(_BEFORE_PHOTOS, empty=0.0),
             steps=41_000,
             batch_size=64,
+        ),
+    ),
+    "object-compact": ("The small HOT-Net that ships, for any held object.", _COMPACT_HOT_NET),
+    FINE_TUNING: (
+        "Fine-tunes the shipped HOT-Net for your own --objects.",
+        replace(_COMPACT_HOT_NET, optimisation=Optimisation(learning_rate=1e-3), steps=1_500),
+    ),
+    "hot-net-paper": (
+        "HOT-Net as published, for as many steps as 2,000 epochs of FP-HO.",
+        HOTNetRecipe(
+            optimisation=Optimisation("adamw", 1e-3, 0.0, schedule="late-drop", warm_up_steps=0),
+            scenes=replace(_GRASPING, grasps=1.0, nearest=0.4, farthest=0.8, field=0.2),
+            steps=86_000,
+            batch_size=256,
         ),
     ),
 }

@@ -62,6 +62,10 @@ class Recipe(ABC):
     @abstractmethod
     def loss(self, network: Any, output: Any, batch: Any) -> losses.Terms: ...
 
+    def staged(self, terms: losses.Terms, progress: float) -> losses.Terms:
+        """The terms as they count once this share of the budget is spent."""
+        return terms
+
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorRecipe(Recipe):

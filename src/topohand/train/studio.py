@@ -1,5 +1,6 @@
 """What a run makes its samples from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import torch
 
 from topohand.hand_model import HandModel
+from topohand.io.objects import ObjectMesh
 from topohand.runtime.networks import Weights
+from topohand.synth.items import Shelf
 from topohand.synth.lures import Lure, find_lures
 from topohand.synth.painter import Painter
 from topohand.synth.photos import PhotoLibrary
@@ -21,11 +24,15 @@ class Supplies:
 
     hand_model: HandModel | None = None
     photos: Path | None = None
+    meshes: Sequence[ObjectMesh] = ()
+    known: bool = False
+    """Hands hold nothing but `meshes`, at their true size."""
 
 
 class Studio:
     def __init__(self, mix: SceneMix, device: torch.device, supplies: Supplies) -> None:
-        self.scenes = SceneSampler(mix, device, supplies.hand_model)
+        shelf = Shelf(device, supplies.meshes, supplies.known)
+        self.scenes = SceneSampler(mix, device, supplies.hand_model, shelf)
         self.photos = PhotoLibrary(supplies.photos) if supplies.photos else None
 
     @cached_property
