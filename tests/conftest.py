@@ -45,3 +45,20 @@ def topohand(capfd):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def download(tmp_path_factory):
+    """Gives NAME[:VARIANT]=PATH of a small dataset in that benchmark's layout. Do not change it."""
+    import downloads
+
+    folders = {}
+
+    def spec(title):
+        writer = downloads.WRITERS[title.partition(":")[0]]
+        if writer not in folders:
+            folders[writer] = tmp_path_factory.mktemp(writer.__name__)
+            writer(folders[writer])
+        return f"{title}={folders[writer]}"
+
+    return spec

@@ -15,6 +15,7 @@ LAYERS = [
     {"io"},
     {"runtime"},
     {"hand_tracker", "draw", "__init__"},
+    {"datasets", "metrics", "evaluation", "benchmarking", "plots"},
     {"nn"},
     {"synth"},
     {"train"},

@@ -7,7 +7,7 @@ from topohand.crop import CropRule
 from topohand.nn.hot_net import HOTNet, HOTNetConfig
 from topohand.synth.dice import Dice
 from topohand.train import loop
-from topohand.train.ablations import ROWS, variant
+from topohand.train.ablations import variants
 from topohand.train.optimisation import Optimisation
 from topohand.train.presets import PRESETS
 from topohand.train.studio import Studio, Supplies
@@ -20,6 +20,7 @@ PAPER, COMPACT = (
     replace(recipe, model=replace(recipe.model, **SMALL), batch_size=4)
     for recipe in (PRESETS["hot-net-paper"][1], PRESETS["object-compact"][1])
 )
+ROWS = ["whole", "graph", "autoregressive", "hand-only", "object-only"]
 PICTURES = torch.randint(
     256, (2, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
 )
@@ -46,7 +47,7 @@ def test_the_published_network():
 
 
 def test_the_autoregressive_decoder_sees_only_earlier_points_and_predicts_them_in_turn():
-    network = variant(PAPER, "autoregressive").network().eval()
+    network = variants(PAPER, [3])["autoregressive"].network().eval()
     with torch.no_grad():
         estimate = network(PICTURES)
         torch.testing.assert_close(
@@ -114,7 +115,7 @@ def test_the_first_stage_trains_only_the_2d_and_the_reference_pose():
 @pytest.mark.parametrize("base", [PAPER, COMPACT], ids=["paper", "compact"])
 def test_every_ablation_learns_a_repeated_batch(batch, base, row):
     torch.manual_seed(0)
-    recipe, losses = variant(base, row), []
+    recipe, losses = variants(base, [3, 4])[row], []
     network = recipe.network()
     (optimiser,) = Optimisation("adamw", 2e-3).build(network)
     for _ in range(8):
@@ -129,10 +130,23 @@ def test_every_ablation_learns_a_repeated_batch(batch, base, row):
 
 def test_one_command_trains_and_scores_every_row(topohand, tmp_path, monkeypatch):
     monkeypatch.setitem(PRESETS, "object-compact", ("", replace(COMPACT, imagenet_start=False)))
-    options = ("--steps", 1, "--batch-size", 2, "--samples", 8, "--out", tmp_path)
+    options = (
+        "--steps",
+        1,
+        "--batch-size",
+        2,
+        "--samples",
+        8,
+        "--out",
+        tmp_path,
+        "--json",
+        "--tables",
+        3,
+        4,
+    )
     rows = {row.pop("row"): row for row in topohand("ablate", "object-compact", *options).rows}
-    assert list(rows) == list(ROWS)
-    assert rows["graph"].keys() == {"hand_mm", "corners_mm", "latency_ms"}
+    assert list(rows) == ROWS
+    assert rows["graph"].keys() == {"hand_mm", "corners_mm", "million_parameters", "latency_ms"}
     assert ("corners_mm" in rows["hand-only"], "hand_mm" in rows["object-only"]) == (False, False)
     again = topohand("ablate", "object-compact", *options).rows
-    assert again[0]["hand_mm"] == rows["hot-net"]["hand_mm"]
+    assert again[0]["hand_mm"] == rows["whole"]["hand_mm"]

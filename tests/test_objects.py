@@ -78,14 +78,16 @@ def test_a_known_object_has_its_own_size():
 @pytest.mark.parametrize("renumbering", Rotation.create_group("O")[::5])
 def test_a_tracked_box_does_not_flip(renumbering):
     rotation, turn = Rotation.from_rotvec([0.5, -1, 2]).as_matrix(), renumbering.as_matrix().round()
-    before, step = Box(CENTRE, rotation, SIZE, 3.0), np.array([0.02, 0, 0])
-    after = steadied(before, Box(CENTRE + step, rotation @ turn, SIZE @ abs(turn), 3.0), step)
+    before, step = Box(CENTRE, rotation, SIZE, 3.0, HAND.centre), np.array([0.02, 0, 0])
+    after = steadied(
+        before, Box(CENTRE + step, rotation @ turn, SIZE @ abs(turn), 3.0, HAND.centre + step)
+    )
     assert after.corners == pytest.approx(before.corners + step)
 
 
 def test_a_thing_put_down_is_gone_at_once_but_one_doubtful_frame_is_bridged():
-    held = Box(CENTRE, np.eye(3), SIZE, 20.0)
-    gone, doubted = (steadied(held, replace(held, log_odds=x), np.zeros(3)) for x in (-5.0, -1.0))
+    held = Box(CENTRE, np.eye(3), SIZE, 20.0, HAND.centre)
+    gone, doubted = (steadied(held, replace(held, log_odds=x)) for x in (-5.0, -1.0))
     assert gone.log_odds < 0 < doubted.log_odds
 
 

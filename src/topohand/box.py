@@ -26,6 +26,8 @@ _SIGNED_ORDERS = [
 ]
 BOX_TURNS = np.array([matrix for matrix in _SIGNED_ORDERS if np.linalg.det(matrix) > 0])
 """The 24 rotations that take axes to axes, the identity first."""
+CORNER_ORDERS = ((CORNER_SIGNS @ np.array(_SIGNED_ORDERS) > 0) @ [4, 2, 1]).astype(int)
+"""The 48 ways to number a box's corners, mirrored ones among them; 0 to 7 comes first."""
 
 
 @dataclass(frozen=True)

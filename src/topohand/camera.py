@@ -60,6 +60,11 @@ class Camera:
         focal = math.hypot(width, height) * (millimetres or _FILM_DIAGONAL) / _FILM_DIAGONAL
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
 
+    @classmethod
+    def from_matrix(cls, matrix: Float[np.ndarray, "3 3"]) -> "Camera":
+        (fx, _, cx), (_, fy, cy), _ = matrix
+        return cls(fx, fy, cx, cy)
+
     def resized(self, size: tuple[int, int], new_size: tuple[int, int]) -> "Camera":
         """The camera of this one's pictures once resized; sizes are width, then height."""
         x, y = (new / old for new, old in zip(new_size, size, strict=True))
@@ -73,6 +78,16 @@ class Camera:
         """Metres in the camera frame to pixels."""
         focal, principal = (constant(x, points) for x in ([self.fx, self.fy], [self.cx, self.cy]))
         return points[..., :2] / points[..., 2:] * focal + principal
+
+    def lift(
+        self, pixels_and_depth: Float[np.ndarray, "*batch 3"]
+    ) -> Float[np.ndarray, "*batch 3"]:
+        """The inverse of `project`, given each point's z as well."""
+        return (
+            (pixels_and_depth * [1, 1, 0] - [self.cx, self.cy, -1])
+            / [self.fx, self.fy, 1]
+            * pixels_and_depth[..., 2:]
+        )
 
     def to_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
         """From the camera frame to the frame of the results, which without a world is the same."""

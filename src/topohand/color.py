@@ -9,6 +9,8 @@ from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.errors import InputError
 
+_LONGEST_SIDE = 32_000
+"""OpenCV warps nothing longer."""
 _MOST_SAMPLES = 3
 """Along each side of a pixel, when a view is coarser than the picture."""
 
@@ -28,6 +30,8 @@ def rgb_array(color: Array) -> UInt8[np.ndarray, "height width 3"]:
             f"color must have the shape (height, width, 3), not {values.shape}; grey and RGBA "
             "will do too"
         )
+    if max(values.shape) > _LONGEST_SIDE:
+        raise InputError(f"the picture has a side of over {_LONGEST_SIDE} pixels; shrink or cut it")
     rgb = channels.repeat(3, axis=2) if channels.shape[2] == 1 else channels[..., :3]
     return np.ascontiguousarray(rgb)
 
@@ -57,12 +61,13 @@ class ColorPicture:
         return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
 
     def zoomed(self, zoom: float) -> "ColorPicture":
+        return self.resized(*(max(1, round(side * zoom)) for side in self.values.shape[1::-1]))
+
+    def resized(self, width: int, height: int) -> "ColorPicture":
         import cv2
 
-        size = self.values.shape[1], self.values.shape[0]
-        width, height = (max(1, round(side * zoom)) for side in size)
-        values = self.values
-        if zoom < 0.5:
+        size, values = (self.values.shape[1], self.values.shape[0]), self.values
+        if 2 * width < size[0]:
             values = cv2.resize(values, (2 * width, 2 * height))
         # Linear interpolation to half the size is the mean of each 2 x 2 block.
         values = cv2.resize(values, (width, height))

@@ -16,6 +16,9 @@ from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
 from topohand.geometry import frame, length
 
+WHOLE_FRAME_ORIGIN = (0.0, 0.0, 0.55)
+"""A network that sees whole frames answers in half cubes from this point of the camera frame."""
+
 
 @dataclass(frozen=True)
 class CropRule:

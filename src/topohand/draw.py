@@ -13,7 +13,7 @@ from topohand.frame import Frame
 from topohand.geometry import cross, length, unit
 from topohand.hand import Hand
 from topohand.mesh import Mesh
-from topohand.skeleton import HAND, WRIST
+from topohand.skeleton import HAND, WRIST, Skeleton
 
 Picture = UInt8[np.ndarray, "height width 3"]
 """RGB."""
@@ -53,10 +53,10 @@ def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: s
     for point in points:
         cv2.circle(canvas, point, radius, (20, 24, 36), -1, cv2.LINE_AA, _SUBPIXEL_BITS)
     if caption:
-        _draw_caption(canvas, caption, pixels[WRIST])
+        draw_caption(canvas, caption, pixels[WRIST])
 
 
-def _draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
+def draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
     zoom = max(1, round(max(canvas.shape) / 900))
     font, margin = (cv2.FONT_HERSHEY_SIMPLEX, 0.45 * zoom), 4 * zoom
     (width, height), _ = cv2.getTextSize(caption, *font, zoom)
@@ -68,12 +68,14 @@ def _draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
     cv2.putText(canvas, caption, (x, y), *font, (255,) * 3, zoom, cv2.LINE_AA)
 
 
-def draw_box(canvas: Picture, pixels: Float[np.ndarray, "8 2"]) -> None:
+def draw_lines(
+    canvas: Picture, pixels: np.ndarray, skeleton: Skeleton, colour: tuple[int, int, int]
+) -> None:
     edges, thickness = (
-        _fixed_point(pixels)[np.array(BOX.bones)],
+        _fixed_point(pixels)[np.array(skeleton.bones)],
         max(1, round(max(canvas.shape) / 500)),
     )
-    cv2.polylines(canvas, list(edges), False, _BOX_COLOUR, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+    cv2.polylines(canvas, list(edges), False, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
@@ -99,7 +101,7 @@ def overlay(frame: Frame, hands: Sequence[Hand]) -> Picture:
         if hand.mesh:
             draw_mesh(canvas, hand.mesh, camera)
         if held := hand.held_object:
-            draw_box(canvas, camera.project(camera.from_world(held.corners)))
+            draw_lines(canvas, camera.project(camera.from_world(held.corners)), BOX, _BOX_COLOUR)
         pixels = camera.project(camera.from_world(hand.joints))
         draw_skeleton(canvas, pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
     return canvas

@@ -91,6 +91,12 @@ class HandModel:
     average_shape: Float[Array, "10"]
     pose_offsets: Float[Array, "135 vertices 3"] | None = None
     """Pose correctives, for each entry of R - I of the 15 finger bones."""
+    pose_basis: Float[Array, "46 45"] | None = None
+    """MANO's mean finger pose, then its components, in which benchmarks state their poses."""
+
+    @property
+    def is_mano(self) -> bool:
+        return self.name != OPEN_HAND
 
     @classmethod
     def open_hand(cls) -> "HandModel":
@@ -130,15 +136,19 @@ class HandModel:
 
     def joints_only(self) -> "HandModel":
         """A model with the same joints and no skin but the fingertips, for speed."""
-        return self.with_vertices(namespace(self.on_hand).zeros_like(self.on_hand))
+        return self.with_vertices(self.thinned(len(self.template) + 1))
 
     def without_forearm(self) -> "HandModel":
         return self.with_vertices(self.on_hand)
 
-    def with_vertices(self, wanted: Bool[Array, "vertices"]) -> "HandModel":
-        """A model of the `wanted` vertices and the fingertips, with the faces among them."""
-        kept = namespace(wanted).zeros_like(wanted) | wanted
+    def thinned(self, stride: int) -> Bool[Array, "vertices"]:
+        """The fingertips, and one in `stride` of the hand's vertices."""
+        kept = self.on_hand & (self.on_hand.cumsum(0) % stride == 0)
         kept[self.tip_vertices] = True
+        return kept
+
+    def with_vertices(self, kept: Bool[Array, "vertices"]) -> "HandModel":
+        """A model of these vertices, the fingertips among them, and of the faces between them."""
         renumbered = kept.cumsum(0) - 1
         return replace(
             self,

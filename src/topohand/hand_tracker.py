@@ -89,10 +89,7 @@ class HandTracker:
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
         frame = Frame.checked(color, depth, self.camera, self.depth_scale)
-        sightings = self._search(frame).find(self.max_hands)
-        return [
-            self._hand(id, x, self._box(frame, x), frame.camera) for id, x in enumerate(sightings)
-        ]
+        return self._hands(frame, dict(enumerate(self._search(frame).find(self.max_hands))), {})
 
     def track(
         self, color: Array | None = None, depth: Array | None = None, time: float | None = None
@@ -102,30 +99,28 @@ class HandTracker:
         sightings = self._tracks.update(
             self._search(frame), self.max_hands, None if time is None else float(time)
         )
-        hands, held_before, self._held = [], self._held, {}
-        for id, sighting in sightings.items():
-            if (box := self._box(frame, sighting)) and id in held_before:
-                before, centre = held_before[id]
-                box = steadied(before, box, sighting.aim.centre - centre)
-            if box:
-                self._held[id] = box, sighting.aim.centre
-            hands.append(self._hand(id, sighting, box, frame.camera))
-        return hands
+        return self._hands(frame, sightings, self._last_boxes)
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
-        self._tracks = Tracks()
-        self._held: dict[int, tuple[Box, np.ndarray]] = {}
+        self._tracks, self._last_boxes = Tracks(), dict[int, Box]()
 
     def _search(self, frame: Frame) -> Search:
         if self._object_network and not frame.color:
             raise InputError("held objects are found in colour; give the colour picture too")
         return Search(self._weights, frame, self.hand_length or AVERAGE_HAND_LENGTH)
 
-    def _box(self, frame: Frame, sighting: Sighting) -> Box | None:
+    def _hands(
+        self, frame: Frame, sightings: dict[int, Sighting], boxes: dict[int, Box]
+    ) -> list[Hand]:
+        """`boxes` holds what each hand held in the last frame, and is brought up to date."""
+        for gone in boxes.keys() - sightings.keys():
+            del boxes[gone]
         if self._object_network and frame.color:
-            return look_for_object(self._object_network, frame.color, frame.depth, sighting.aim)
-        return None
+            for id, sighting in sightings.items():
+                box = look_for_object(self._object_network, frame.color, frame.depth, sighting.aim)
+                boxes[id] = steadied(boxes[id], box) if id in boxes else box
+        return [self._hand(id, x, boxes.get(id), frame.camera) for id, x in sightings.items()]
 
     def _hand(self, id: int, sighting: Sighting, box: Box | None, camera: Camera) -> Hand:
         joints, is_left, fitter = (

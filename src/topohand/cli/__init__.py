@@ -12,17 +12,30 @@ _COMMANDS = {
     "demo": "run on a bundled sample and write a picture",
     "predict": "find the hands in colour or depth pictures",
     "synth": "render a labelled set of colour and depth frames",
-    "train": "train a network on renders and photos",
-    "ablate": "train and score the rows of HOT-Net's ablations",
+    "train": "train a network on renders, photos or a benchmark",
+    "ablate": "train and tabulate the rows of the papers' ablations",
+    "evaluate": "score a model or prediction files on a benchmark",
     "export": "turn training runs into weights for --model",
 }
-_TRAIN_EXTRA = {"msgspec", "onnx", "onnxscript", "safetensors", "tensorboard", "timm", "torch"}
+_TRAIN_EXTRA = {
+    "filelock",
+    "matplotlib",
+    "scipy",
+    "yaml",
+    "msgspec",
+    "onnx",
+    "onnxscript",
+    "safetensors",
+    "tensorboard",
+    "timm",
+    "torch",
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help"):
-        listing = "\n".join(f"  {name:9}{purpose}" for name, purpose in _COMMANDS.items())
+        listing = "\n".join(f"  {name:10}{purpose}" for name, purpose in _COMMANDS.items())
         print(f"usage: topohand COMMAND [--help]\n\n{listing}")
     elif command == "--version":
         print(version("topohand"))
@@ -38,7 +51,7 @@ def _run(command: str, arguments: list[str]) -> None:
     except InputError as error:
         _fail(str(error))
     except ModuleNotFoundError as error:
-        if error.name not in _TRAIN_EXTRA:
+        if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
             raise
         _fail(f"this needs {error.name}; install the extra with: pip install 'topohand[train]'")
     except BrokenPipeError:

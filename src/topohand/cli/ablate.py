@@ -3,51 +3,101 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
-from topohand.cli.train import Inputs, Machine
-from topohand.train.ablations import ROWS, measure, variant
-from topohand.train.checkpoints import FILE_NAME, Checkpoint
-from topohand.train.loop import train
-from topohand.train.object_recipes import HOTNetRecipe
+from topohand.benchmarking import estimator_in, read_labels, run_method
+from topohand.cli.evaluate import weights_of
+from topohand.cli.train import Machine, inputs_for
+from topohand.cli.training_inputs import Inputs
+from topohand.datasets.catalogue import Dataset
+from topohand.hand_model import HandModel
+from topohand.metrics import Figures
+from topohand.train.ablations import measure, variants
+from topohand.train.checkpoints import Checkpoint
+from topohand.train.loop import is_finished, train
 from topohand.train.presets import PRESETS
-from topohand.train.studio import Studio
+from topohand.train.studio import Supplies
+
+_PRESETS = ("depth-compact", "depth-paper", "object-compact", "hot-net-paper")
 
 
 @dataclass(frozen=True)
 class Ablate:
-    """Train the rows of HOT-Net's Tables 3 and 4 alike, and print a line of JSON for each."""
-
-    preset: tyro.conf.Positional[Literal["object-compact", "hot-net-paper"]]
+    inputs: Annotated[Inputs, tyro.conf.arg(name="")]
+    preset: tyro.conf.Suppress[str]
     steps: int
     """For each row."""
-    batch_size: int = 64
-    samples: int = 512
-    """Rendered crops to score each row on."""
-    out: Path = Path("runs/ablations")
+    batch_size: int
+    out: Path
     """Holds a run for each row. Finished ones are only scored, and others resume."""
-    inputs: tyro.conf.OmitArgPrefixes[Inputs] = Inputs()
-    machine: tyro.conf.OmitArgPrefixes[Machine] = Machine()
+    tables: tuple[Literal[1, 2, 3, 4, 5], ...] = (1, 2, 3, 4, 5)
+    """Of the network's own paper."""
+    samples: int = 512
+    """Without --data, the rendered crops to score each row on."""
+    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print a line of JSON for each row, in place of a table."""
+    machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine()
 
 
 def main(arguments: list[str]) -> None:
-    options = tyro.cli(Ablate, prog="topohand ablate", args=arguments)
+    choices = {
+        name: (
+            "Train the rows of this network's ablations alike, and tabulate them.",
+            Ablate(
+                inputs_for(name),
+                name,
+                recipe.steps,
+                recipe.batch_size,
+                Path("runs", f"{name}-ablations"),
+            ),
+        )
+        for name, (_, recipe) in PRESETS.items()
+        if name in _PRESETS
+    }
+    options = tyro.extras.overridable_config_cli(choices, prog="topohand ablate", args=arguments)
     base = replace(PRESETS[options.preset][1], steps=options.steps, batch_size=options.batch_size)
-    base, supplies = options.inputs.applied_to(base)
-    assert isinstance(base, HOTNetRecipe)
     with options.machine.team() as (team, mixed):
-        for row in ROWS:
-            recipe, run = variant(base, row), options.out / row
-            earlier = Checkpoint.load(run) if (run / FILE_NAME).exists() else None
-            if not (earlier and earlier.finished and earlier.recipe == recipe):
-                train(recipe, run, team, supplies, mixed, options.inputs.start_from)
+        runs = list(options.inputs.runs(base))
+        for fold, prepared, supplies in runs:
+            for row, recipe in variants(prepared, options.tables).items():
+                if not is_finished(recipe, run := options.out / row / fold):
+                    train(recipe, run, team, supplies, mixed, options.inputs.start_from)
         if team.leads:
-            studio = Studio(base.scenes, team.device, supplies)
-            for row in ROWS:
-                recipe = variant(base, row)
-                network = recipe.network().to(team.device)
-                Checkpoint.load(options.out / row).restore_network(network)
-                figures = measure(recipe, network, studio, max(options.samples, 1))
-                print(json.dumps({"row": row} | {k: round(x, 1) for k, x in figures.items()}))
+            rows = [
+                {"row": row} | _score(options, options.out / row, runs[0][2])
+                for row in variants(base, options.tables)
+            ]
+            print("\n".join(map(json.dumps, rows)) if options.json else _table(rows))
+
+
+def _score(options: Ablate, run: Path, supplies: Supplies) -> Figures:
+    if not options.inputs.data:
+        return measure(Checkpoint.load(run), supplies, max(options.samples, 1))
+    dataset, hand_model = (
+        Dataset.parse(options.inputs.data),
+        supplies.hand_model or HandModel.open_hand(),
+    )
+    networks = {fold: estimator_in(weights_of(run, fold), hand_model) for fold in dataset.folds()}
+    method = run_method(
+        dataset, run.name, networks, hand_model, options.inputs.centres, mapped=False
+    )
+    figures = method.figures(dataset, read_labels(dataset, []))
+    return {
+        name: x
+        for name, x in figures.items()
+        if name == "centres" or (name.endswith("_error_mm") and isinstance(x, float))
+    }
+
+
+def _table(rows: list[Figures]) -> str:
+    """Markdown."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [
+        [f"{x:.2f}" if isinstance(x := row.get(name, ""), float) else x for name in columns]
+        for row in rows
+    ]
+    return "\n".join(
+        f"| {' | '.join(line)} |" for line in (columns, ["---"] * len(columns), *cells)
+    )

@@ -49,7 +49,15 @@ def main(arguments: list[str]) -> None:
         assert recording.color is not None
         write_picture(out / "color" / f"{name}.png", recording.color)
         write_picture(out / "depth" / f"{name}.png", recording.depth)
-        labels[name] = [hand_label(hand.joints, hand.is_left, CAMERA) for hand in recording.hands]
+        labels[name] = [
+            hand_label(
+                hand.joints,
+                hand.is_left,
+                CAMERA,
+                None if hand.held_corners is None else hand.held_corners[0],
+            )
+            for hand in recording.hands
+        ]
         if index < _SHEET_TILES:
             tiles.append(_tile(recording, recording.color))
     write_labels(out, labels, CAMERA)

@@ -3,54 +3,22 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 import tyro
 
-from topohand.errors import InputError
-from topohand.io.mano import read_mano
-from topohand.io.objects import read_objects
+from topohand.cli.training_inputs import Inputs
 from topohand.nn.devices import has_fast_bfloat16, uses_cuda
 from topohand.runtime.networks import OBJECT_ESTIMATOR, SHIPPED
-from topohand.synth.props import describe
-from topohand.train.color_recipes import MeshRecipe
-from topohand.train.loop import train
-from topohand.train.object_recipes import HOTNetRecipe
+from topohand.train.augmentation import Augmentation
+from topohand.train.loop import is_finished, train
 from topohand.train.presets import FINE_TUNING, PRESETS
 from topohand.train.recipes import Recipe
-from topohand.train.studio import Supplies
 from topohand.train.team import Team, join_team
 
-
-@dataclass(frozen=True)
-class Inputs:
-    start_from: Path | None = None
-    """A run's folder or an exported file to start from. One of another role gives its backbone."""
-    photos: Path | None = None
-    """A folder that scripts/label_photos.py wrote: hands to learn from, and backdrops."""
-    hand_model: Path | None = None
-    """Your MANO_RIGHT.pkl or MANO_LEFT.pkl, in place of the open hand."""
-    props: tuple[Path, ...] = ()
-    """Meshes, or folders of them, for hands to hold besides plain shapes."""
-    objects: tuple[Path, ...] = ()
-    """Meshes for HOT-Net to learn by name, with poses in their own frames."""
-    object_unit: float = 1.0
-    """Metres for each unit of those meshes: 0.001 for millimetres."""
-
-    def applied_to(self, recipe: Recipe) -> tuple[Recipe, Supplies]:
-        hand_model = read_mano(self.hand_model) if self.hand_model else None
-        if hand_model and isinstance(recipe, MeshRecipe):
-            recipe = replace(recipe, model=replace(recipe.model, hand_model=hand_model.name))
-        if self.objects and (self.props or not isinstance(recipe, HOTNetRecipe)):
-            raise InputError("--objects is for the HOT-Net presets, and takes the place of --props")
-        meshes = read_objects([*self.objects, *self.props], self.object_unit)
-        if self.objects and isinstance(recipe, HOTNetRecipe):
-            recipe = replace(
-                recipe, model=replace(recipe.model, known_objects=tuple(map(describe, meshes)))
-            )
-        return recipe, Supplies(hand_model, self.photos, meshes, known=bool(self.objects))
+_LIKE_A_DETECTOR = Augmentation(roll=0.6, scale=0.15, shift=0.02)
 
 
 @dataclass(frozen=True)
@@ -72,21 +40,39 @@ class Train:
     recipe: Annotated[Recipe, tyro.conf.arg(name="")]
     out: Path
     """The run's folder. If it holds an unfinished run, that run resumes."""
-    inputs: tyro.conf.OmitArgPrefixes[Inputs]
-    machine: tyro.conf.OmitArgPrefixes[Machine] = Machine()
+    inputs: Annotated[Inputs, tyro.conf.arg(name="")]
+    machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine()
     checkpoint_seconds: float = 60.0
 
 
+def inputs_for(preset: str) -> Inputs:
+    """The paper presets treat a dataset as their papers do; the rest, as `predict` aims."""
+    if preset.endswith("-paper"):
+        return Inputs(epochs=2000.0 if preset.startswith("hot-net") else 40.0)
+    start = SHIPPED / f"{OBJECT_ESTIMATOR}.onnx" if preset == FINE_TUNING else None
+    return Inputs(start, render_share=0.5, augmentation=_LIKE_A_DETECTOR)
+
+
 def main(arguments: list[str]) -> None:
-    starts = {FINE_TUNING: SHIPPED / f"{OBJECT_ESTIMATOR}.onnx"}
     choices = {
-        name: (purpose, Train(recipe, Path("runs", name), Inputs(starts.get(name))))
+        name: (purpose, Train(recipe, Path("runs", name), inputs_for(name)))
         for name, (purpose, recipe) in PRESETS.items()
     }
     options = tyro.extras.overridable_config_cli(choices, prog="topohand train", args=arguments)
-    recipe, supplies = options.inputs.applied_to(options.recipe)
+    inputs, runs = options.inputs, list(options.inputs.runs(options.recipe))
     with options.machine.team() as (team, mixed):
-        start = options.inputs.start_from
-        train(recipe, options.out, team, supplies, mixed, start, options.checkpoint_seconds)
+        # Finished folds are passed over, but a command with nothing left to do is refused.
+        left = [run for run in runs if not is_finished(run[1], options.out / run[0])]
+        for fold, recipe, supplies in left or runs:
+            train(
+                recipe,
+                options.out / fold,
+                team,
+                supplies,
+                mixed,
+                inputs.start_from,
+                options.checkpoint_seconds,
+            )
         if team.leads:
-            print(f"Finished. Next: topohand export {options.out}", file=sys.stderr)
+            then = f"evaluate {inputs.data} --model" if inputs.data else "export"
+            print(f"Finished. Next: topohand {then} {options.out}", file=sys.stderr)

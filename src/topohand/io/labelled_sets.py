@@ -11,13 +11,21 @@ from topohand.camera import Camera
 from topohand.io.files import replacing
 
 
-def hand_label(joints: Float[np.ndarray, "21 3"], is_left: bool, camera: Camera) -> dict[str, Any]:
+def hand_label(
+    joints: Float[np.ndarray, "21 3"],
+    is_left: bool,
+    camera: Camera,
+    held_corners: np.ndarray | None,
+) -> dict[str, Any]:
     pixels = camera.project(joints.astype(float))
     return {
         "side": "left" if is_left else "right",
         "size": round(float(np.ptp(pixels, axis=0).max()), 2),
         "pixels": pixels.round(2).tolist(),
         "joints": joints.astype(float).round(5).tolist(),
+        "held_corners": None
+        if held_corners is None
+        else held_corners.astype(float).round(5).tolist(),
     }
 
 

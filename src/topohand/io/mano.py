@@ -32,6 +32,9 @@ def read_mano(path: Path) -> HandModel:
         regressor = _array(stored, "J_regressor", PARTS, _VERTICES)
         shape_offsets = np.moveaxis(_array(stored, "shapedirs", _VERTICES, 3, 10), 2, 0)
         pose_offsets = np.moveaxis(_array(stored, "posedirs", _VERTICES, 3, 135), 2, 0)
+        pose_basis = np.vstack(
+            [_array(stored, "hands_mean", 45), _array(stored, "hands_components", 45, 45)]
+        )
         parents = _array(stored, "kintree_table", 2, PARTS)[0, 1:]
         in_order = list(parents) == [parent for parent, _ in KINEMATIC_TREE.bones]
         if not in_order or faces.min() < 0 or faces.max() >= _VERTICES:
@@ -43,6 +46,7 @@ def read_mano(path: Path) -> HandModel:
         # The left file's shape offsets were never mirrored, so they fit the right hand as they are.
         mirror = np.array([-1, 1, 1], np.float32)
         template, faces = template * mirror, faces[:, ::-1]
+        pose_basis = pose_basis * np.tile(-mirror, 15)
         pose_offsets = (
             pose_offsets * mirror * np.tile(np.outer(mirror, mirror).ravel(), 15)[:, None, None]
         )
@@ -61,6 +65,7 @@ def read_mano(path: Path) -> HandModel:
         nails=np.zeros(_VERTICES, np.float32),
         average_shape=np.zeros(10, np.float32),
         pose_offsets=pose_offsets.copy(),
+        pose_basis=pose_basis,
     )
 
 

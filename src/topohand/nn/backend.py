@@ -49,7 +49,10 @@ def named_outputs(
         return {"joints": output.poses[-1, 0]} | _first_rows(output.confidence)
     if isinstance(output, MeshEstimate) and output.placed:
         return _first_rows(output) | named_outputs(output.placed)
-    return {name: x for name, x in _first_rows(output).items() if name not in _FOR_TRAINING}
+    if isinstance(output, HandObjectEstimate):
+        named = _first_rows(output) | _first_rows(output.mesh)
+        return {name: values for name, values in named.items() if name not in _FOR_TRAINING}
+    return _first_rows(output)
 
 
 def _first_rows(record: Any) -> dict[str, Tensor]:

@@ -63,8 +63,11 @@ class SemGConv(nn.Module):
         self.affinity = nn.Parameter(torch.zeros_like(adjacency))
         self.linear = nn.Linear(width, width)
 
+    def mixing(self) -> Tensor:
+        return (self.affinity + self.barrier).softmax(1)
+
     def forward(self, features: Features) -> Features:
-        return self.linear((self.affinity + self.barrier).softmax(1) @ features)
+        return self.linear(self.mixing() @ features)
 
 
 class ChebGConv(nn.Module):
@@ -106,7 +109,7 @@ class GraphUNet(nn.Module):
         super().__init__()
         self.down = LearnedGConv(inputs, width, nodes[0])
         if len(nodes) > 1:
-            self.pool, self.unpool = nn.Linear(*nodes[:2]), nn.Linear(*nodes[1::-1])
+            self.pool, self.unpool = nn.Linear(nodes[0], nodes[1]), nn.Linear(nodes[1], nodes[0])
             self.inner = GraphUNet(width, width, width, nodes[1:])
         self.up = LearnedGConv(width * min(len(nodes), 2), outputs, nodes[0])
 

@@ -14,7 +14,7 @@ from topohand.nn.backbones import with_slopes
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
 from topohand.nn.transformer import perceptron
-from topohand.skeleton import HAND, Skeleton
+from topohand.skeleton import SKELETONS, Skeleton, SkeletonName
 
 _FIRST_POSE_WIDTH = 384
 """Not given in the paper; this brings the parameter count to Table 1's."""
@@ -26,14 +26,20 @@ class HandGCNFormerConfig(GraphformerConfig):
 
     slopes: bool = False
     """Show the backbone the surface's slopes as well as its depth. Not in the paper."""
+    skeleton: SkeletonName = "hand"
+    """Whose joints it gives. --data sets it."""
 
 
 class HandGCNFormer(Graphformer):
     config: HandGCNFormerConfig
 
     def __init__(
-        self, config: HandGCNFormerConfig, skeleton: Skeleton = HAND, pretrained: bool = False
+        self,
+        config: HandGCNFormerConfig,
+        skeleton: Skeleton | None = None,
+        pretrained: bool = False,
     ) -> None:
+        skeleton = skeleton or SKELETONS[config.skeleton]
         adjacency, joints = torch.from_numpy(skeleton.adjacency()), len(skeleton.names)
         super().__init__(config, 3 if config.slopes else 1, adjacency, pretrained)
         self.head = self._head(adjacency, 3)

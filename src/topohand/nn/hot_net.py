@@ -92,6 +92,8 @@ class HandObjectEstimate:
     """None while an autoregressive network trains; `HOTNet.continuations` gives it then."""
     holds_logit: Float[Tensor, "n"] | None = None
     identity_logits: Float[Tensor, "n known"] | None = None
+    mesh: MeshEstimate | None = None
+    """Only outside training; there, the loss calls `HOTNet.mesh`."""
 
 
 class HOTNet(nn.Module):
@@ -130,6 +132,12 @@ class HOTNet(nn.Module):
             self.identity = nn.Linear(context + width, len(config.known_objects))
 
     def forward(self, color: UInt8[Tensor, "n size size 3"]) -> HandObjectEstimate:
+        estimate = self._points(color)
+        if self.training or estimate.pose is None or not hasattr(self, "pose_regressor"):
+            return estimate
+        return replace(estimate, mesh=self.mesh(estimate, estimate.pose))
+
+    def _points(self, color: Tensor) -> HandObjectEstimate:
         maps = self.backbone(standardised(color))
         context = maps[-1].mean((2, 3))
         first, features, cells, vote_logits = self.first_pose(maps, context)

@@ -25,11 +25,19 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         projected = self.query(queries), self.key(keys), self.value(values)
-        query, key, value = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in projected)
+        query, key, value = map(self._by_head, projected)
         attended = functional.scaled_dot_product_attention(
             query, key, value, is_causal=self.is_causal
         )
         return self.out(attended.transpose(1, 2).flatten(2))
+
+    def weights(self, queries: Tensor, keys: Tensor) -> Float[Tensor, "batch heads queries keys"]:
+        """How much each query takes from each key, for looking at."""
+        query, key = self._by_head(self.query(queries)), self._by_head(self.key(keys))
+        return (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
+
+    def _by_head(self, tokens: Tensor) -> Tensor:
+        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
 class SelfAttention(Attention):

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from statistics import fmean
+
+import numpy as np
 
 from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
@@ -13,7 +16,7 @@ from topohand.geometry import length, sideways_gap, unit
 from topohand.runtime.detector import Proposal, propose_in_color, propose_in_depth
 from topohand.runtime.estimator import Aim, Picture, Sighting, look, refine
 from topohand.runtime.networks import Networks
-from topohand.skeleton import AVERAGE_HAND_LENGTH
+from topohand.skeleton import AVERAGE_HAND_LENGTH, resized
 
 SURE_OF_SIDE = 6.0
 """Log odds, like the two below."""
@@ -25,6 +28,7 @@ _SAME_HAND, _NEARBY = 0.06, 0.09
 _AIM_TOLERANCE, _HEADING_TOLERANCE, _ZOOM_TOLERANCE = 0.02, 0.5, 0.15
 """Metres, radians and log of distance by which a crop may miss before a second look pays."""
 
+_FEWEST_LOOKS, _MOST_LOOKS, _SURE_OF_COLOR_SIDE = 3, 5, 4.0
 _USUAL_PIXELS, _MOST_PIXELS = 256 * 192, 640 * 480
 """What the colour detector is shown at first, and when that finds nothing."""
 _COARSER = 3.0
@@ -66,6 +70,10 @@ class Finder(ABC):
         """Metres between two places, as far as this kind of picture can tell."""
 
     @abstractmethod
+    def _examine(self, proposal: Proposal) -> Sighting | None:
+        """Each look aims better than the last, and the crop's aim limits the joints' accuracy."""
+
+    @abstractmethod
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
         """That a proposal is a hand, given both networks' opinions.
 
@@ -91,25 +99,6 @@ class Finder(ABC):
             if sighting and not self.coincides(sighting.aim, others):
                 found.append(self._refined(sighting))
         return sorted(found, key=lambda sighting: -sighting.log_odds)
-
-    def _examine(self, proposal: Proposal) -> Sighting | None:
-        """Each look aims better than the last, and the crop's aim limits the joints' accuracy."""
-        sighting = self._either_side(self._aim(proposal))
-        for _ in range(_FURTHER_LOOKS):
-            if self._log_odds(sighting, proposal) < _HOPELESS:
-                return None
-            if (evidence := sighting.side_evidence) < SURE_OF_SIDE:
-                sighting = self._either_side(sighting.aim)
-            else:
-                sighting = replace(self._look(sighting.aim), side_evidence=evidence)
-        log_odds = self._log_odds(sighting, proposal)
-        return replace(sighting, log_odds=log_odds) if log_odds > 0 else None
-
-    def _either_side(self, aim: Aim) -> Sighting:
-        """Look with and without the mirror, and keep the view that shows a right hand."""
-        views = (self._look(replace(aim, is_left=is_left)) for is_left in (False, True))
-        worse, better = sorted(views, key=lambda sighting: sighting.side_evidence)
-        return replace(better, side_evidence=better.side_evidence - worse.side_evidence)
 
     def _aim(self, proposal: Proposal) -> Aim:
         centre = proposal.centre * (self._hand_length / AVERAGE_HAND_LENGTH)
@@ -149,6 +138,24 @@ class DepthFinder(Finder):
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
         return 0.6 * sighting.log_odds + 1.1 * proposal.log_odds - 6.0
 
+    def _examine(self, proposal: Proposal) -> Sighting | None:
+        sighting = self._either_side(self._aim(proposal))
+        for _ in range(_FURTHER_LOOKS):
+            if self._log_odds(sighting, proposal) < _HOPELESS:
+                return None
+            if (evidence := sighting.side_evidence) < SURE_OF_SIDE:
+                sighting = self._either_side(sighting.aim)
+            else:
+                sighting = replace(self._look(sighting.aim), side_evidence=evidence)
+        log_odds = self._log_odds(sighting, proposal)
+        return replace(sighting, log_odds=log_odds) if log_odds > 0 else None
+
+    def _either_side(self, aim: Aim) -> Sighting:
+        """Look with and without the mirror, and keep the view that shows a right hand."""
+        views = (self._look(replace(aim, is_left=is_left)) for is_left in (False, True))
+        worse, better = sorted(views, key=lambda sighting: sighting.side_evidence)
+        return replace(better, side_evidence=better.side_evidence - worse.side_evidence)
+
 
 class ColorFinder(Finder):
     least_proposal_log_odds = -1.5
@@ -178,3 +185,34 @@ class ColorFinder(Finder):
 
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
         return 0.7 * sighting.log_odds + 0.8 * proposal.log_odds - 2.0
+
+    def _examine(self, proposal: Proposal) -> Sighting | None:
+        """A look at colour costs more and is less sure of the side, so all looks pool their say."""
+        looks = [self._look(self._aim(proposal))]
+        while self._log_odds(pooled := _pooled(looks), proposal) > _HOPELESS:
+            is_sure = (
+                pooled.side_evidence > _SURE_OF_COLOR_SIDE and looks[-1].is_left == pooled.is_left
+            )
+            if (is_sure and len(looks) >= _FEWEST_LOOKS) or len(looks) == _MOST_LOOKS:
+                log_odds = self._log_odds(pooled, proposal)
+                return replace(pooled, log_odds=log_odds) if log_odds > 0 else None
+            in_doubt = pooled.side_evidence < _SURE_OF_COLOR_SIDE and len(looks) < _MOST_LOOKS - 1
+            is_left = not looks[-1].is_left if in_doubt else pooled.is_left
+            looks.append(self._look(replace(pooled.aim, is_left=is_left)))
+        return None
+
+
+def _pooled(looks: list[Sighting]) -> Sighting:
+    """The side that the looks favour, and the joints of the last ones that assumed it."""
+    for_left = sum(x.side_evidence if x.is_left else -x.side_evidence for x in looks)
+    # The first look was aimed by the detector, and is only a start.
+    agreeing = [x for x in looks[1:] if x.is_left == (for_left > 0)][-2:] or looks[-1:]
+    joints = resized(np.mean([x.joints for x in agreeing], axis=0), agreeing[-1].aim.length)
+    log_odds = fmean(x.log_odds for x in looks)
+    return replace(
+        agreeing[-1],
+        joints=joints,
+        log_odds=log_odds,
+        is_left=for_left > 0,
+        side_evidence=abs(for_left),
+    )

@@ -92,11 +92,13 @@ class Weights:
         self.hand_model, self._backend = hand_model or HandModel.open_hand(), backend
         self._given: dict[str, Network] = {}
         for network in map(Network.load, [] if model is None else weights_files(model)):
+            if cause := unusable_for_prediction(network.card):
+                raise InputError(f"{network.path}: {cause}; use it with `topohand evaluate`")
             if (twin := self._given.setdefault(network.card["role"], network)) is not network:
                 raise InputError(
                     f"{twin.path} and {network.path} do the same job; give one of them"
                 )
-        self._check_hand_model()
+        check_hand_model(self._given.get(COLOR_ESTIMATOR), self.hand_model)
 
     @cached_property
     def depth(self) -> Networks:
@@ -108,26 +110,7 @@ class Weights:
 
     @cached_property
     def objects(self) -> Network:
-        network = self._given.get(OBJECT_ESTIMATOR) or _shipped(OBJECT_ESTIMATOR)
-        model = network.card["model"]
-        if model["whole_frame"] or model["points"] == "hand" or not model["confidence"]:
-            raise InputError(
-                f"{network.path}: is tied to its training camera, or cannot tell an empty hand "
-                "from a full one; train the preset hot-net or object-compact to predict with"
-            )
-        return self._on_backend(network)
-
-    def _check_hand_model(self) -> None:
-        own = self._given.get(COLOR_ESTIMATOR)
-        wanted, name = own.card["model"]["hand_model"] if own else OPEN_HAND, self.hand_model.name
-        if wanted != name:
-            remedy = (
-                "leave out the hand model, or train for it with `topohand train --hand-model`"
-                if wanted == OPEN_HAND
-                else "give that MANO file as the hand model"
-            )
-            subject = f"{own.path}: these weights" if own else "the shipped weights"
-            raise InputError(f"{subject} were trained for {wanted}, not for {name}; {remedy}")
+        return self._on_backend(self._given.get(OBJECT_ESTIMATOR) or _shipped(OBJECT_ESTIMATOR))
 
     def _networks(self, detector_role: str, estimator_role: str) -> Networks:
         estimator, refiner = self._given.get(estimator_role), None
@@ -142,6 +125,38 @@ class Weights:
 
     def _on_backend(self, network: Network) -> Network:
         return replace(network, run=self._backend(network)) if self._backend else network
+
+
+def check_hand_model(estimator: Network | None, hand_model: HandModel) -> None:
+    """`estimator` is a HandGCNFormer-Mesh, or None for the shipped one."""
+    wanted = estimator.card["model"]["hand_model"] if estimator else OPEN_HAND
+    if wanted != hand_model.name:
+        remedy = (
+            "leave out the hand model, or train for it with `topohand train --hand-model`"
+            if wanted == OPEN_HAND
+            else "give that MANO file as the hand model"
+        )
+        subject = f"{estimator.path}: these weights" if estimator else "the shipped weights"
+        raise InputError(
+            f"{subject} were trained for {wanted}, not for {hand_model.name}; {remedy}"
+        )
+
+
+def skeleton_of(card: dict[str, Any]) -> str:
+    """Only a depth estimator may have joints other than ours."""
+    return card["model"].get("skeleton", "hand")
+
+
+def unusable_for_prediction(card: dict[str, Any]) -> str | None:
+    """Why, if these weights serve only a benchmark."""
+    model = card["model"]
+    if skeleton_of(card) != "hand":
+        return f"gives the joints of {model['skeleton']}, not our 21"
+    if model.get("whole_frame"):
+        return "is tied to the camera that it was trained on"
+    if card["role"] == OBJECT_ESTIMATOR and (model["points"] == "hand" or not model["confidence"]):
+        return "cannot tell what a hand holds"
+    return None
 
 
 def _shipped(role: str) -> Network:

@@ -32,6 +32,7 @@ class Box:
     size: Float[np.ndarray, "3"]
     log_odds: float
     """That the hand holds anything."""
+    hand_centre: Float[np.ndarray, "3"]
     known: KnownObject | None = None
 
     @property
@@ -50,7 +51,7 @@ def look_for_object(
         axes = axes * [1, 1, -1]
     rotation = nearest_rotation(axes)
     size = (2 * (rotation * axes).sum(0)).clip(_THINNEST)
-    box = Box(corners.mean(0), rotation, size, float(outputs["holds_logit"]))
+    box = Box(corners.mean(0), rotation, size, float(outputs["holds_logit"]), hand.centre)
     if known:
         fields = known[outputs["identity_logits"].argmax()]
         it = KnownObject(
@@ -73,7 +74,7 @@ def _on_surface(box: Box, picture: DepthPicture) -> Box:
     return replace(box, centre=box.centre * scale, size=box.size if box.known else box.size * scale)
 
 
-def steadied(before: Box, now: Box, hand_moved: Float[np.ndarray, "3"]) -> Box:
+def steadied(before: Box, now: Box) -> Box:
     """`now`, numbered like the box `before` it so that it does not flip, and blended with it."""
     evidence = np.clip([before.log_odds, now.log_odds], -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
     log_odds = float(evidence @ [0.4, 0.6])
@@ -82,7 +83,7 @@ def steadied(before: Box, now: Box, hand_moved: Float[np.ndarray, "3"]) -> Box:
     # A known object may be renumbered only in ways that leave it the same.
     turns = BOX_TURNS[list(now.known.symmetries)] if now.known else BOX_TURNS
     turn = turns[np.einsum("ij,kij->k", now.rotation.T @ before.rotation, turns).argmax()]
-    expected = before.centre + hand_moved
+    expected = before.centre + now.hand_centre - before.hand_centre
     return replace(
         now,
         centre=expected + _GAIN * (now.centre - expected),

@@ -47,7 +47,8 @@ class ColorCrops(Rows):
     layers: Layers
     joints: Float[Tensor, "n 21 3"]
     """Crop units, for the hand of the size that puts its centre at depth 0."""
-    is_rendered: Bool[Tensor, "n"]
+    is_exact: Bool[Tensor, "n"]
+    """False for a model's labels."""
     has_hand: Bool[Tensor, "n"]
     has_no_hand: Bool[Tensor, "n"]
     looks_right: Bool[Tensor, "n"]

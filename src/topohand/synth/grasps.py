@@ -44,9 +44,7 @@ class GraspSampler:
     def __init__(self, model: HandModel, poses: PoseSampler, shelf: Shelf) -> None:
         self._poses, self._shelf = poses, shelf
         self._whole = model.without_forearm()
-        self._skin = model.with_vertices(
-            model.on_hand & (model.on_hand.cumsum(0) % _SKIN_STRIDE == 0)
-        )
+        self._skin = model.with_vertices(model.thinned(_SKIN_STRIDE))
         part = self._skin.skin_weights[:, :PARTS].argmax(1)
         parts = torch.tensor(FINGER_PARTS, device=part.device)
         self._on_bone = part == parts[..., None]

@@ -13,7 +13,7 @@ from topohand.skeleton import (
     MIDDLE_KNUCKLE,
     hand_centre,
 )
-from topohand.synth.dice import Dice
+from topohand.synth.dice import Dice, Rows
 from topohand.synth.grasps import GraspSampler
 from topohand.synth.items import Items, Shelf
 from topohand.synth.poses import PoseSampler, Style
@@ -27,12 +27,12 @@ _CLEARANCE = 0.025
 """Metres between an empty hand's joints and a thing beside it."""
 
 # How often each `Style` occurs.
-_STYLES_IN_AIR = (0.03, 0.16, 0.08, 0.09, 0.07, 0.24, 0.11, 0.17, 0.05)
+_STYLES_IN_AIR = (0.05, 0.14, 0.07, 0.08, 0.06, 0.34, 0.1, 0.12, 0.04)
 _STYLES_AT_TABLE = (0.17, 0.06, 0.08, 0.35, 0.03, 0.03, 0.05, 0.03, 0.20)
 
 
 @dataclass(frozen=True)
-class Articulation:
+class Articulation(Rows):
     """What the hand model was given and gave, before scaling, with the wrist at the origin."""
 
     palm: Float[Tensor, "n 3 3"]
@@ -41,12 +41,14 @@ class Articulation:
     shape: Float[Tensor, "n 10"]
     vertices: Float[Tensor, "n vertices 3"]
     joints: Float[Tensor, "n 21 3"]
+    has_mesh: Bool[Tensor, "n"]
+    """Some benchmarks label only the joints."""
 
     @classmethod
     def of(cls, given: HandParameters, posed: PosedHand, palm: Tensor) -> "Articulation":
         scale, shape = (torch.as_tensor(x) for x in (given.scale, given.shape))
-        unscaled = (x / scale[:, None, None] for x in (posed.vertices, posed.joints))
-        return cls(palm, given.pose[:, 3:], shape, *unscaled)
+        vertices, joints = (x / scale[:, None, None] for x in (posed.vertices, posed.joints))
+        return cls(palm, given.pose[:, 3:], shape, vertices, joints, scale > 0)
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,7 @@ def _build(dice: Dice, pose: Tensor, average_shape: Tensor) -> HandParameters:
     count = len(pose)
     shape = dice.normal(0.9, count, 10).clamp(-2, 2) + average_shape
     is_finger = dice.tensor([0] + [1] * 15)
-    lengths = dice.normal(0.035, count, 16) + dice.normal(0.045, count, 1) * is_finger
+    lengths = dice.normal(0.035, count, 16) + (0.025 + dice.normal(0.05, count, 1)) * is_finger
     girths = dice.normal(0.035, count, 1) + dice.uniform(-0.08, 0.2, count, 1) * is_finger
     # The model's shapes hardly vary the thumb against the fingers, or the palm's breadth.
     for factors in (lengths, girths):
@@ -193,7 +195,7 @@ def _orientations(dice: Dice, stage: Stage, flat: Tensor) -> tuple[Tensor, Tenso
     """Each palm's rotation, and the direction of its forearm."""
     count, away = len(stage), unit(stage.spot)
     # In the air: the palm shown to the camera, the back shown to it, or any way at all.
-    view = dice.pick([0.45, 0.2, 0.35], count)
+    view = dice.pick([0.36, 0.32, 0.32], count)
     back = dice.around(
         away * dice.tensor([1, -1, 1])[view, None], dice.tensor([[0.5], [0.5], [9]])[view]
     )

@@ -32,6 +32,7 @@ _PROFILES = {
 }
 _SPINS = 6
 """Steps in a quarter turn, which stand for all the turns of a round thing."""
+WAYS = _SPINS * len(BOX_TURNS)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from topohand.crop import CropRule
+from topohand.crop import WHOLE_FRAME_ORIGIN, CropRule
 from topohand.synth.color_samples import levelled, render_color_crops
 from topohand.synth.dice import Dice, Rows
 from topohand.synth.items import FIRST_PROP, Shelf
@@ -14,8 +14,8 @@ from topohand.synth.painter import Layers, Painter
 from topohand.synth.raster import Views
 from topohand.synth.scenes import Scenes
 
-_FRAME_FOCAL, _FRAME_DISTANCE = 1.2, 0.55
-"""Of the one camera of whole frames: in picture widths; and metres to the origin of its units."""
+_FRAME_FOCAL = 1.2
+"""Of the one camera of whole frames, in picture widths."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def render_hands_and_objects(
         )
         points, has_hand = points * signs[:, None], scenes.present[:, 0]
         places = 2 * _FRAME_FOCAL * points[..., :2] / points[..., 2:]
-        points = (points - dice.tensor([0, 0, _FRAME_DISTANCE])) / (rule.cube / 2)
+        points = (points - dice.tensor(WHOLE_FRAME_ORIGIN)) / (rule.cube / 2)
     else:
         crops, crop = render_color_crops(
             dice, scenes, painter, rule, 0.0, mirrored.float(), rough_share=0.0

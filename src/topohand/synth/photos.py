@@ -158,4 +158,17 @@ def _portraits(photo: Photo) -> list[Photo]:
 def _odds(photos: list[Photo]) -> Tensor:
     """A large source repeats its people and rooms, so it counts by the root of its size."""
     sizes = Counter(photo.source for photo in photos)
-    return torch.tensor([sizes[x.source] ** -0.5 / (3 if x.is_portrait else 1) for x in photos])
+    return torch.tensor([sizes[x.source] ** -0.5 * _worth(x) for x in photos])
+
+
+def _worth(photo: Photo) -> float:
+    """Nearly all the photos show a palm, and a network would take that for a sign of real hands."""
+    if photo.is_background:
+        return 1 / 3 if photo.is_portrait else 1.0
+    palm_shows = palm_area(photo.hands[0]) * (1 if photo.is_left[0] else -1) > 0.04
+    return 1.0 if palm_shows else 2.5
+
+
+def palm_area(hand: Float[np.ndarray, "21 3"]) -> float:
+    """As pictured, in squared hand lengths: about 0.07 for a right back, and -0.07 for its palm."""
+    return float(np.linalg.det(hand[[5, 17], :2] - hand[0, :2]) / hand_length(hand) ** 2 / 2)

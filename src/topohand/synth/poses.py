@@ -41,6 +41,17 @@ _CURLS = (
     (62, 14, 17, 12),  # bent at the knuckle alone
 )
 _PINCHING_CURL = (46, 48, 11, 14)
+_STRAIGHT, _CLENCHED = 1, 4
+_SIGNS = (
+    (1, 0, 0, 0),
+    (1, 1, 0, 0),
+    (0, 0, 0, 1),
+    (1, 0, 0, 1),
+    (1, 1, 1, 0),
+    (0, 0, 0, 0),
+    (1, 1, 1, 1),
+)
+"""The fingers that people raise most often, from the index to the little one."""
 # For each style: how likely each curl is, the chance that all four fingers take the same one,
 # and the chance that the thumb reaches for a finger.
 _STYLES = {
@@ -136,7 +147,10 @@ class PoseSampler:
         free = dice.index(_THUMB_TABLE, count, 4 * _THUMB_TRIES)
         # Left alone, a thumb is more often beside the hand than across the palm.
         lift_matters = dice.tensor([8, 0.7, 0.4, 0, 0.3, 0.6, 0, 0.2, 0])[styles, None]
+        # In a sign, a free thumb often sticks right out.
+        sticks_out = (styles == Style.COUNTING) & dice.chance(0.5, count)
         rank = lift_matters * (self._thumb_lift[free] - 0.12 * self._thumb_tips[free, 2])
+        rank = torch.where(sticks_out[:, None], -4 * self._thumb_tips[free, 2], rank)
         rank = rank + dice.uniform(0.0, 0.1, *free.shape)
         free = free.gather(1, rank.topk(_THUMB_TRIES, largest=False).indices)
         return torch.cat([torch.where(reaches[:, None], reaching, free), free], dim=1)
@@ -181,6 +195,11 @@ def _curls(dice: Dice, styles: Tensor, partner: Tensor) -> Tensor:
     count = len(styles)
     odds, alike = (dice.tensor([style[i] for style in _STYLES.values()])[styles] for i in (0, 1))
     choice = dice.pick(odds, 4)
+    raised = dice.tensor(_SIGNS)[dice.pick([3, 3, 2, 1, 1, 1.5, 1], count)] > 0
+    sign = torch.where(raised, _STRAIGHT, _CLENCHED + dice.index(2, count, 1))
+    choice = torch.where(
+        ((styles == Style.COUNTING) & dice.chance(0.6, count))[:, None], sign, choice
+    )
     curls = dice.tensor(_CURLS)[
         torch.where(dice.chance(alike, count)[:, None], choice[:, :1], choice)
     ]

@@ -35,6 +35,16 @@ class Crops:
     looks_right: Bool[Tensor, "n"]
     """The hand is a right one as the crop shows it."""
 
+    def __add__(self, more: "Crops") -> "Crops":
+        def both(these: object, those: object, *names: str) -> list[Tensor]:
+            return [torch.cat([getattr(these, name), getattr(those, name)]) for name in names]
+
+        crop = Crop(self.crop.rule, *both(self.crop, more.crop, "crop_from_camera", "distance"))
+        depth, *labels = both(
+            self, more, "depth", "joints", "has_hand", "has_no_hand", "looks_right"
+        )
+        return Crops(depth, crop, *labels)
+
 
 @dataclass(frozen=True)
 class Frames:

@@ -15,7 +15,7 @@ from topohand.geometry import length, unit
 from topohand.hand_model import PARTS, HandModel, HandParameters
 from topohand.skeleton import BONE_ENDS, BONE_STARTS, hand_length
 from topohand.synth.dice import Dice
-from topohand.synth.photos import Photo, PhotoLibrary
+from topohand.synth.photos import Photo, PhotoLibrary, palm_area
 
 PAGE = 128
 _PAGE_CORNER, _PAGE_METRES = (-0.205, -0.11), 0.24
@@ -93,10 +93,10 @@ def _drawn(joints: np.ndarray, back: bool, random: np.random.Generator) -> np.nd
                 stroke(fine[start] + beyond + 3 * step * along + 10 * across, 1.0)
     if not back:
         for weights in _PALM_LINES:
-            stroke(np.array(weights) @ fine[_LINE_ANCHORS] + random.normal(0, 2.5, 2), 0.9, 2)
+            stroke(np.array(weights) @ fine[_LINE_ANCHORS] + random.normal(0, 2.5, 2), 0.55, 2)
         for step in (0, 7):
             stroke(fine[0] + np.array([[step - 4, -30], [step - 7, 0], [step - 4, 30]]), 0.6)
-    creases = cv2.pyrDown(ink)[..., None] / 255 * random.uniform(0.25, 0.8)
+    creases = cv2.pyrDown(ink)[..., None] / 255 * random.uniform(0.15, 0.65)
     mottle = sum(
         cv2.resize(random.normal(0, spread, (knots, knots)), (PAGE, PAGE))
         for knots, spread in ((12, 0.04), (35, 0.025), (PAGE, 0.015))
@@ -118,9 +118,9 @@ def _photographed(photos: list[Photo], joints: np.ndarray, back: bool) -> list[n
     in_bone = (page - model[BONE_STARTS]) / (bones := model[BONE_ENDS] - model[BONE_STARTS])
     weights = (abs((in_bone - in_bone.real.clip(0, 1)) * bones) + 1) ** -6
     weights /= weights.sum(-1, keepdims=True)
-    pages = []
+    pages, model_area = [], palm_area(np.c_[joints, np.zeros(21)])
     for photo, hand in flat[:: len(flat) // _PHOTOGRAPHED_SKINS + 1]:
-        points, mirrored = hand[:, :2] @ [1, 1j], _winding(hand) * _winding(joints) < 0
+        points, mirrored = hand[:, :2] @ [1, 1j], palm_area(hand) * model_area < 0
         bones = points[BONE_ENDS] - points[BONE_STARTS]
         places = points[BONE_STARTS] + (in_bone.conj() if mirrored else in_bone) * bones
         source = (places * weights).sum(-1).astype(np.complex64)
@@ -135,10 +135,5 @@ def _photographed(photos: list[Photo], joints: np.ndarray, back: bool) -> list[n
 
 def _lies_flat(hand: np.ndarray, shows_right_back: bool) -> bool:
     reach = length(hand[4::4, :2] - hand[0, :2]) / hand_length(hand)
-    breadth = _winding(hand) / hand_length(hand) ** 2 * (1 if shows_right_back else -1)
-    return bool((reach > [0.6, 0.88, 0.92, 0.86, 0.72]).all() and breadth > 0.11)
-
-
-def _winding(joints: np.ndarray) -> float:
-    """Twice the signed area between the wrist and the outer knuckles, as pictured."""
-    return float(np.linalg.det(joints[[5, 17], :2] - joints[0, :2]))
+    area = palm_area(hand) * (1 if shows_right_back else -1)
+    return bool((reach > [0.6, 0.88, 0.92, 0.86, 0.72]).all() and area > 0.055)

@@ -1,64 +1,107 @@
-"""The rows of HOT-Net's Tables 3 and 4, trained alike and scored on the same rendered crops."""
+"""The rows of both papers' ablations, and their scores on the same rendered crops."""
 
 import statistics
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from topohand.errors import InputError
 from topohand.geometry import length
-from topohand.nn.hot_net import HOTNet
+from topohand.nn.hot_net import HandObjectEstimate
 from topohand.synth.dice import Dice
-from topohand.train.object_recipes import HOTNetRecipe
-from topohand.train.studio import Studio
+from topohand.train.checkpoints import Checkpoint
+from topohand.train.losses import joint_errors
+from topohand.train.object_recipes import HOTNetRecipe, ObjectBatch
+from topohand.train.recipes import Recipe
+from topohand.train.studio import Studio, Supplies
 
-ROWS: dict[str, dict] = {
-    "hot-net": {},
-    "graph": {"decoder": "graph"},
-    "autoregressive": {"decoder": "autoregressive"},
-    "hand-only": {"points": "hand"},
-    "object-only": {"points": "object"},
+# For each table's rows, the fields of the model or the recipe that differ from the whole network.
+_HANDGCNFORMER: dict[int, dict[str, dict]] = {
+    1: {
+        "baseline": {"decoder": "detr", "head": "mlp"},
+        "graphformer-decoder": {"head": "mlp"},
+        "topology-aware-head": {"decoder": "detr"},
+    },
+    2: {x: {"graph_convolution": x} for x in ("vanilla", "chebyshev-1", "chebyshev-2", "semantic")},
+    3: {x: {"order": x} for x in ("SNC", "SCN")},
+}
+_HOT_NET: dict[int, dict[str, dict]] = {
+    3: {x: {"decoder": x} for x in ("graph", "autoregressive")},
+    4: {f"{x}-only": {"points": x} for x in ("hand", "object")},
+    5: {
+        "no-mesh": {"mesh_branch": False},
+        "no-bone-length": {"bone_length_loss": False},
+        "no-bone-direction": {"bone_direction_loss": False},
+        "no-bone-loss": {"bone_length_loss": False, "bone_direction_loss": False},
+    },
 }
 _SEED, _BATCH, _TIMED_RUNS = 2027, 32, 15
 
 
-def variant(recipe: HOTNetRecipe, row: str) -> HOTNetRecipe:
-    return replace(recipe, model=replace(recipe.model, **ROWS[row]))
+def variants(recipe: Any, tables: Collection[int]) -> dict[str, Recipe]:
+    """The whole network, then the other rows of these tables."""
+    known = _HOT_NET if isinstance(recipe, HOTNetRecipe) else _HANDGCNFORMER
+    rows = {
+        name: fields
+        for table in sorted(known.keys() & set(tables))
+        for name, fields in known[table].items()
+    }
+    if not rows:
+        raise InputError(
+            f"this network's paper has its ablations in tables {list(known)}; choose from those"
+        )
+    return {"whole": recipe} | {
+        name: replace(recipe, **fields)
+        if hasattr(recipe, next(iter(fields)))
+        else replace(recipe, model=replace(recipe.model, **fields))
+        for name, fields in rows.items()
+    }
 
 
 @torch.inference_mode()
-def measure(
-    recipe: HOTNetRecipe, network: HOTNet, studio: Studio, samples: int
-) -> dict[str, float]:
-    """Mean errors in millimetres, from the wrist; and milliseconds for one picture in torch."""
-    dice, model = Dice(_SEED, next(network.parameters()).device), recipe.model
-    errors: dict[str, list[Tensor]] = defaultdict(list)
-    network.eval()
+def measure(checkpoint: Checkpoint, supplies: Supplies, samples: int) -> dict[str, float]:
+    """Mean errors, millions of parameters, and the time for one crop in torch on the CPU."""
+    recipe, dice, errors = checkpoint.recipe, Dice(_SEED), defaultdict(list)
+    network, studio = recipe.network().eval(), Studio(recipe.scenes, dice.device, supplies)
+    checkpoint.restore_network(network)
     for first in range(0, samples, _BATCH):
         count = min(_BATCH, samples - first)
         pictures, batch = recipe.finish(dice, studio, count, recipe.render(dice, studio, count))
         output = network(pictures)
-        truth, counted = recipe.targets(output, batch.samples)
-        misses = (output.pose - truth[..., :3]) * (500 * model.crop.cube)
-        # Without a wrist of its own, an object is judged from the true one.
-        misses = length(misses - misses[:, :1] if model.joints else misses)
-        for name, points in (
-            ("hand_mm", slice(model.joints)),
-            ("corners_mm", slice(model.joints, None)),
-        ):
-            errors[name].append(misses[:, points][counted[:, points] > 0])
+        if isinstance(recipe, HOTNetRecipe):
+            found = _from_wrist(recipe, output, batch)
+        else:
+            found = {"error_mm": 1000 * joint_errors(output.poses[-1], batch)[batch.has_hand]}
+        for name, values in found.items():
+            errors[name].append(values)
     figures = {
         name: float(x.mean()) for name, parts in errors.items() if len(x := torch.cat(parts))
     }
-    return figures | {"latency_ms": _latency(network, pictures[:1])}
+    millions = sum(weight.numel() for weight in network.parameters()) / 1e6
+    return figures | {"million_parameters": millions, "latency_ms": _latency(network, pictures[:1])}
 
 
-def _latency(network: HOTNet, picture: Tensor) -> float:
+def _from_wrist(
+    recipe: HOTNetRecipe, output: HandObjectEstimate, batch: ObjectBatch
+) -> dict[str, Tensor]:
+    """Without a wrist of its own, an object is judged from the true one."""
+    (truth, counted), joints = recipe.targets(output, batch.samples), recipe.model.joints
+    assert output.pose is not None
+    misses = (output.pose - truth[..., :3]) * (500 * recipe.model.crop.cube)
+    misses = length(misses - misses[:, :1] if joints else misses)
+    parts = {"hand_mm": slice(joints), "corners_mm": slice(joints, None)}
+    return {name: misses[:, points][counted[:, points] > 0] for name, points in parts.items()}
+
+
+def _latency(network: nn.Module, picture: Tensor) -> float:
     seconds = []
     for _ in range(_TIMED_RUNS):
         began = time.perf_counter()
-        network(picture).pose.cpu()
+        network(picture)
         seconds.append(time.perf_counter() - began)
     return 1000 * statistics.median(seconds)

@@ -14,7 +14,7 @@ from topohand.train.losses import Terms, cross_entropy, mean_where, voter_pixels
 
 _DEPTH_WEIGHTS = (0.25, 0.7)
 """On an error in depth against one across the picture: in a photo, whose labels are themselves a
-model's guess, and in a render."""
+model's guess, and where they are exact."""
 _VOTING_RADIUS, _SPARED_RADIUS = 0.2, 0.42
 """In hand lengths from a hand's centre: cells that must vote for it, and cells that may."""
 _TRUST_IN_PHOTOS = 0.4
@@ -35,13 +35,16 @@ def mesh_loss(
         "vertices": posed.vertices - truth.vertices @ truth.palm.mT,
         "joints": posed.joints - truth.joints @ truth.palm.mT,
     }
-    return {name: mean_where(counted, length(miss.flatten(1))) for name, miss in misses.items()}
+    return {
+        name: mean_where(counted & (truth.has_mesh | (name == "joints")), length(miss.flatten(1)))
+        for name, miss in misses.items()
+    }
 
 
 def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> Terms:
     """Centimetres. Depth counts apart, or its larger errors would drown the others."""
     misses = torch.cat([estimate.first_pose[None], estimate.poses]) - batch.joints
-    weight = misses.new_tensor(_DEPTH_WEIGHTS)[batch.is_rendered.long()]
+    weight = misses.new_tensor(_DEPTH_WEIGHTS)[batch.is_exact.long()]
     across, along = length(misses[..., :2]).mean(2), weight * misses[..., 2].abs().mean(2)
     terms = {
         "across": across[-1],

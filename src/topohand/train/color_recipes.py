@@ -12,13 +12,16 @@ from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, Color
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
 from topohand.runtime.networks import COLOR_DETECTOR, COLOR_ESTIMATOR
+from topohand.skeleton import SkeletonName
 from topohand.synth import color_samples
 from topohand.synth.color_samples import ColorCrops, Patches, develop
 from topohand.synth.dice import Dice
 from topohand.synth.hands import Articulation
 from topohand.synth.photos import PhotoLibrary
 from topohand.train import color_losses, losses
-from topohand.train.recipes import Recipe
+from topohand.train.augmentation import Augmentation, Recut, Stored
+from topohand.train.recipes import Recipe, TakesData, check_has_our_joints
+from topohand.train.stored_crops import Wanted
 from topohand.train.studio import Studio
 
 _RENDERED_DECOYS, _PHOTOGRAPHED_DECOYS = 0.04, 0.12
@@ -52,12 +55,15 @@ class ColorRecipe(Recipe):
 class MeshBatch:
     crops: ColorCrops
     truth: Articulation
-    """Of the rendered crops, which come first, with the palm's rotation in the crop's frame."""
+    """Of all but the photos, which come last, with the palm's rotation in the crop's frame."""
     hand_layer: HandModel
+
+    def __add__(self, more: "MeshBatch") -> "MeshBatch":
+        return MeshBatch(self.crops + more.crops, self.truth + more.truth, self.hand_layer)
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeshRecipe(ColorRecipe):
+class MeshRecipe(ColorRecipe, TakesData):
     role = COLOR_ESTIMATOR
 
     model: HandGCNFormerMeshConfig = HandGCNFormerMeshConfig()
@@ -80,8 +86,7 @@ class MeshRecipe(ColorRecipe):
             dice, scenes, studio.painter, self.model.crop, *self._confusions(_RENDERED_DECOYS)
         )
         model, truth = studio.scenes.model, scenes.articulation
-        kept = model.on_hand & (model.on_hand.cumsum(0) % self.vertex_stride == 0)
-        kept[model.tip_vertices] = True
+        kept = model.thinned(self.vertex_stride)
         palm = crop.crop_from_camera @ truth.palm
         truth = replace(truth, palm=palm, vertices=truth.vertices[:, kept])
         return MeshBatch(crops, truth, model.with_vertices(kept))
@@ -98,6 +103,21 @@ class MeshRecipe(ColorRecipe):
                 count -= lures
             crops += color_samples.cut_color_crops(dice, library, count, rule, *confusions)
         return develop(dice, crops.layers, studio.painter), replace(rendered, crops=crops)
+
+    def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "MeshRecipe":
+        check_has_our_joints(skeleton)
+        return replace(self, photo_share=self.photo_share * has_photos)
+
+    def wanted(self) -> Wanted:
+        return Wanted(self.model.crop, color=True)
+
+    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> MeshBatch:
+        wrong_side = dice.chance(self._confusions(0)[1], len(rows["is_left"]))
+        recut = Recut(dice, rows, self.wanted(), ranges, rows["is_left"] ^ wrong_side)
+        hand_layer = studio.scenes.model.with_vertices(
+            studio.scenes.model.thinned(self.vertex_stride)
+        )
+        return MeshBatch(recut.color_crops(), recut.articulation(hand_layer), hand_layer)
 
     def _confusions(self, decoys: float) -> tuple[float, float]:
         return (decoys, WRONG_SIDE_SHARE) if self.model.confidence else (0.0, 0.0)
@@ -119,6 +139,8 @@ class MeshRecipe(ColorRecipe):
             if placed.confidence:
                 errors = half_cube * torch.linalg.norm(placed.poses[-1] - crops.joints, dim=-1)
                 terms |= losses.confidence_loss(placed.confidence, errors, crops)
+                # Only faint marks tell a palm from a back, so the side is slow to learn.
+                terms["side"] = 2 * terms["side"]
         return terms
 
 

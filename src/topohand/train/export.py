@@ -15,9 +15,15 @@ from torch import Tensor, nn
 from topohand.io.files import replacing
 from topohand.nn.backend import named_outputs
 from topohand.nn.detector import Detector, VotingNetwork
-from topohand.runtime.networks import CARD_KEY, DEPTH_DETECTOR, DEPTH_ESTIMATOR, FORMAT_VERSION
-from topohand.skeleton import HAND
-from topohand.train.checkpoints import Checkpoint
+from topohand.runtime.networks import (
+    CARD_KEY,
+    DEPTH_DETECTOR,
+    DEPTH_ESTIMATOR,
+    FORMAT_VERSION,
+    skeleton_of,
+)
+from topohand.skeleton import SKELETONS
+from topohand.train.checkpoints import FILE_NAME, Checkpoint
 
 
 def export(checkpoint: Checkpoint, path: Path) -> None:
@@ -39,11 +45,20 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
         sides = 3 * multiple, 4 * multiple
         free_axes = {axis: multiple * torch.export.Dim(name) for axis, name in enumerate("hw")}
     else:
-        card["joints"] = HAND.names
+        card["joints"] = SKELETONS[skeleton_of(card)].names
         sides, free_axes = (network.config.crop.size,) * 2, None
     is_color = checkpoint.recipe.role not in (DEPTH_DETECTOR, DEPTH_ESTIMATOR)
     example = torch.ones(*sides, 3, dtype=torch.uint8) if is_color else torch.ones(sides)
     _save(_trace(network, example, free_axes), card, path)
+
+
+def export_run(run: Path) -> Path:
+    """The run's weights, exported into its folder unless that was done since its checkpoint."""
+    checkpoint = Checkpoint.load(run)
+    path = run / f"{checkpoint.recipe.role}.onnx"
+    if not path.exists() or path.stat().st_mtime_ns <= (run / FILE_NAME).stat().st_mtime_ns:
+        export(checkpoint, path)
+    return path
 
 
 def record_scores(path: Path, scores: dict[str, Any]) -> None:

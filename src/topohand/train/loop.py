@@ -1,14 +1,16 @@
 """The training loop, the same for every recipe."""
 
+import re
 import time
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
 from topohand.errors import InputError
 from topohand.nn.backend import rebuild
-from topohand.runtime.networks import Network
+from topohand.runtime.networks import Network, skeleton_of
 from topohand.train.batches import Batches
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.log import Log
@@ -17,6 +19,9 @@ from topohand.train.studio import Supplies
 from topohand.train.team import Team
 
 _LARGEST_GRADIENT = 5.0
+_NAMING = "identity."
+_PER_JOINT = re.compile(r"^queries\.|^first_pose\.|\.affinity$")
+"""Layers that start afresh for another skeleton, as the one that names objects always does."""
 
 
 class Trainer:
@@ -99,7 +104,7 @@ def train(
     if earlier:
         trainer.resume(earlier)
     elif start_from:
-        _start_from(start_from, trainer.network, recipe.role)
+        _start_from(start_from, trainer.network, recipe)
 
     saved_at = trainer.seconds
     with closing(Log(run, trainer.step, trainer.progress, silent=not team.leads)) as log:
@@ -112,21 +117,29 @@ def train(
                 saved_at = trainer.seconds
 
 
-def _start_from(source: Path, network: torch.nn.Module, role: str) -> None:
+def is_finished(recipe: Recipe, run: Path) -> bool:
+    checkpoint = Checkpoint.load(run) if (run / FILE_NAME).exists() else None
+    return bool(checkpoint and checkpoint.finished and checkpoint.recipe == recipe)
+
+
+def _start_from(source: Path, network: torch.nn.Module, recipe: Recipe) -> None:
     """Copy the weights of a run's folder or an exported file; for another role, its backbone."""
     if source.is_file():
         exported = Network.load(source)
         weights, source_role = rebuild(exported).state_dict(), exported.card["role"]
+        source_skeleton = skeleton_of(exported.card)
     else:
         checkpoint = Checkpoint.load(source)
         weights, source_role = checkpoint.network_weights(), checkpoint.recipe.role
-    # The layer that names known objects always starts afresh.
+        source_skeleton = skeleton_of(asdict(checkpoint.recipe))
     wanted = {
         name: weight
         for name, weight in network.state_dict().items()
         if name.startswith("backbone.")
-        or (source_role == role and not name.startswith("identity."))
+        or (source_role == recipe.role and not name.startswith(_NAMING))
     }
+    if source_skeleton != skeleton_of(asdict(recipe)):
+        wanted = {name: x for name, x in wanted.items() if not _PER_JOINT.search(name)}
     if any(name not in weights or weights[name].shape != x.shape for name, x in wanted.items()):
         raise InputError(f"{source}: holds another network; match its settings")
     network.load_state_dict({name: weights[name] for name in wanted}, strict=False)

@@ -10,12 +10,14 @@ from topohand.geometry import length, unit
 from topohand.hand_model import HandModel
 from topohand.nn.hot_net import HandObjectEstimate, HOTNet, HOTNetConfig
 from topohand.runtime.networks import OBJECT_ESTIMATOR
-from topohand.skeleton import BONE_ENDS, BONE_STARTS
+from topohand.skeleton import BONE_ENDS, BONE_STARTS, SkeletonName
 from topohand.synth.color_samples import develop
 from topohand.synth.dice import Dice
 from topohand.synth.object_samples import HandsAndObjects, render_hands_and_objects
+from topohand.train.augmentation import Augmentation, Recut, Stored
 from topohand.train.losses import Terms, cross_entropy, mean_where, vote_loss
-from topohand.train.recipes import Recipe
+from topohand.train.recipes import TakesData, check_has_our_joints
+from topohand.train.stored_crops import Wanted
 from topohand.train.studio import Studio
 
 _EQUATION_9 = ("2d", "pose", "reference", "bones", "mesh")
@@ -29,9 +31,12 @@ class ObjectBatch:
     samples: HandsAndObjects
     hand_layer: HandModel
 
+    def __add__(self, more: "ObjectBatch") -> "ObjectBatch":
+        return ObjectBatch(self.samples + more.samples, self.hand_layer)
+
 
 @dataclass(frozen=True, kw_only=True)
-class HOTNetRecipe(Recipe):
+class HOTNetRecipe(TakesData):
     role = OBJECT_ESTIMATOR
 
     model: HOTNetConfig = HOTNetConfig()
@@ -67,6 +72,17 @@ class HOTNetRecipe(Recipe):
     ) -> tuple[Tensor, ObjectBatch]:
         layers, is_piece = rendered.samples.layers, not self.model.whole_frame
         return develop(dice, layers, studio.painter, _HARSHNESS, is_piece), rendered
+
+    def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "HOTNetRecipe":
+        check_has_our_joints(skeleton)
+        return self
+
+    def wanted(self) -> Wanted:
+        return Wanted(self.model.crop, color=True, whole_frame=self.model.whole_frame)
+
+    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> ObjectBatch:
+        recut = Recut(dice, rows, self.wanted(), ranges, torch.zeros_like(rows["is_left"]))
+        return ObjectBatch(recut.hands_and_objects(), studio.scenes.model.joints_only())
 
     def staged(self, terms: Terms, progress: float) -> Terms:
         if progress >= self.first_stage:
@@ -145,7 +161,9 @@ class HOTNetRecipe(Recipe):
             logits, places = (
                 x.flatten(0, 1)[:, None] for x in (output.vote_logits, places.clamp(-1, 1))
             )
-            vote = vote_loss(logits, network.first_pose.cells, places, counted.flatten())["vote"]
+            vote = vote_loss(
+                logits, network.get_buffer("first_pose.cells"), places, counted.flatten()
+            )["vote"]
             terms["vote"] = _VOTE_WEIGHT * vote
         if output.holds_logit is not None:
             verdict = cross_entropy(output.holds_logit, samples.holds)

@@ -1,9 +1,10 @@
 """A recipe is all that decides a training run: network, data, loss, optimiser and budget."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import tyro
 from torch import Tensor, nn
 
 from topohand.errors import InputError
@@ -11,14 +12,31 @@ from topohand.nn.detector import Detector, DetectorConfig
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
 from topohand.runtime.networks import DEPTH_DETECTOR, DEPTH_ESTIMATOR
+from topohand.skeleton import SkeletonName
 from topohand.synth.dice import Dice
 from topohand.synth.samples import Crops, Frames, render_crops, render_frames
 from topohand.synth.stage import SceneMix
 from topohand.train import losses
+from topohand.train.augmentation import Augmentation, Recut, Stored
 from topohand.train.optimisation import Optimisation
+from topohand.train.stored_crops import Wanted
 from topohand.train.studio import Studio
 
 _DECOY_SHARE = 0.11
+
+
+@dataclass(frozen=True)
+class DataUse:
+    """How a run learns from a benchmark, or from the user's own labels."""
+
+    name: str
+    centres: str
+    render_share: float
+    augmentation: Augmentation
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.render_share < 1:
+            raise InputError("the render share must be at least 0 and below 1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +55,7 @@ class Recipe(ABC):
     seed: int = 0
     optimisation: Optimisation = Optimisation()
     scenes: SceneMix = SceneMix()
+    data: tyro.conf.Suppress[DataUse | None] = None
 
     def __post_init__(self) -> None:
         if self.steps < 1 or self.batch_size < 2 or not (self.minutes is None or self.minutes > 0):
@@ -67,8 +86,24 @@ class Recipe(ABC):
         return terms
 
 
+class TakesData(Recipe):
+    """A recipe that can learn from a dataset as well as from renders."""
+
+    @abstractmethod
+    def for_data(self, skeleton: SkeletonName, has_photos: bool) -> Recipe:
+        """This recipe, fit for a dataset of these joints."""
+
+    @abstractmethod
+    def wanted(self) -> Wanted:
+        """What is to be stored of each frame."""
+
+    @abstractmethod
+    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> Any:
+        """Like `render`, from stored crops."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class EstimatorRecipe(Recipe):
+class EstimatorRecipe(TakesData):
     role = DEPTH_ESTIMATOR
 
     model: HandGCNFormerConfig = HandGCNFormerConfig()
@@ -78,6 +113,16 @@ class EstimatorRecipe(Recipe):
 
     def network(self, pretrained: bool = False) -> HandGCNFormer:
         return HandGCNFormer(self.model, pretrained=pretrained and self.imagenet_start)
+
+    def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "EstimatorRecipe":
+        return replace(self, model=replace(self.model, skeleton=skeleton))
+
+    def wanted(self) -> Wanted:
+        return Wanted(self.model.crop, color=False)
+
+    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> Crops:
+        wrong_side = dice.chance(WRONG_SIDE_SHARE * self.model.confidence, len(rows["is_left"]))
+        return Recut(dice, rows, self.wanted(), ranges, rows["is_left"] ^ wrong_side).depth_crops()
 
     def render(self, dice: Dice, studio: Studio, count: int) -> Crops:
         scenes = studio.scenes.sample(dice, count)
@@ -116,3 +161,10 @@ class DetectorRecipe(Recipe):
 
     def loss(self, network: Detector, output: Any, batch: Frames) -> losses.Terms:
         return losses.detector_loss(output, batch)
+
+
+def check_has_our_joints(skeleton: SkeletonName) -> None:
+    if skeleton != "hand":
+        raise InputError(
+            f"{skeleton} has only depth, and joints of its own; train a depth preset on it"
+        )

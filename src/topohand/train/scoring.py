@@ -13,6 +13,7 @@ from topohand.hand_tracker import HandTracker
 from topohand.runtime.networks import (
     SHIPPED,
     Network,
+    unusable_for_prediction,
     weights_files,
 )
 from topohand.skeleton import WRIST, hand_centre
@@ -68,8 +69,8 @@ def store_scores(
     for path in weights_files(model):
         card = Network.load(path).card
         subject = card["role"].partition("-")[0]
-        # The rendered sets hold plain shapes, and are searched through crops.
-        is_special = card["model"].get("known_objects") or card["model"].get("whole_frame")
+        # The rendered sets hold only plain shapes.
+        is_special = card["model"].get("known_objects") or unusable_for_prediction(card)
         names = (
             [] if is_special else [name for name, x in TEST_SETS.items() if x.subject == subject]
         )

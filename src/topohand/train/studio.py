@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from topohand.datasets.catalogue import Dataset
 from topohand.hand_model import HandModel
 from topohand.io.objects import ObjectMesh
 from topohand.runtime.networks import Weights
@@ -27,6 +28,9 @@ class Supplies:
     meshes: Sequence[ObjectMesh] = ()
     known: bool = False
     """Hands hold nothing but `meshes`, at their true size."""
+    dataset: Dataset | None = None
+    centres: str = "truth"
+    cache: Path = Path("runs/cache")
 
 
 class Studio:

@@ -1,0 +1,1 @@
+"""The benchmarks as their downloads unpack, converted to our conventions at the edge."""

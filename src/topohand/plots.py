@@ -1,0 +1,123 @@
+"""The papers' plots of a benchmark's figures, and pictures of its worst frames."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from topohand import draw, metrics
+from topohand.datasets.records import Poses, Sample, Split
+from topohand.depth import DepthPicture
+from topohand.io.files import replacing
+from topohand.io.pictures import write_picture
+from topohand.skeleton import Skeleton
+
+_CURVES = {
+    "success_rate": (
+        metrics.SUCCESS_MM,
+        "Largest joint error allowed (mm)",
+        "Frames within it (%)",
+    ),
+    "pck": (metrics.PCK_MM, "Error allowed (mm)", "Joints within it (%)"),
+    "pcp": (metrics.PCP_PIXELS, "Mean corner error allowed (pixels)", "Frames within it (%)"),
+}
+_WORST_FRAMES, _TILE = 12, 256
+_TRUE_COLOUR, _PREDICTED_COLOUR = (74, 214, 109), (255, 92, 82)
+
+
+def plot_figures(folder: Path, methods: dict[str, metrics.Figures]) -> None:
+    """Per-joint bars and each curve, with all the `methods` together."""
+    for key, (thresholds, across, up) in _CURVES.items():
+        axes = Figure((6, 4.5), layout="constrained").subplots()
+        for method, figures in methods.items():
+            if shares := figures.get(key):
+                values = list(shares.values()) if isinstance(shares, dict) else shares
+                axes.plot(thresholds, 100 * np.array(values), label=_label(method, figures))
+        if axes.lines:
+            axes.set(xlabel=across, ylabel=up, xlim=(0, thresholds[-1]), ylim=(0, 100))
+            axes.grid(alpha=0.3)
+            axes.legend(loc="lower right")
+            _save(axes, folder / f"{key.replace('_', '-')}.png")
+
+    axes, width = Figure((10, 4.5), layout="constrained").subplots(), 0.8 / len(methods)
+    for number, (method, figures) in enumerate(methods.items()):
+        if errors := figures.get("joint_error_mm"):
+            errors = errors | {"mean": figures["mean_error_mm"]}
+            places = np.arange(len(errors))
+            axes.bar(
+                places - 0.4 + (number + 0.5) * width,
+                errors.values(),
+                width,
+                label=_label(method, figures),
+            )
+            axes.set_xticks(places, errors.keys(), rotation=45, ha="right")
+    if axes.patches:
+        axes.set(ylabel="Mean error (mm)")
+        axes.margins(y=0.2)
+        axes.legend(ncols=4)
+        _save(axes, folder / "joint-errors.png")
+
+
+def plot_maps(path: Path, maps: dict[str, np.ndarray], skeleton: Skeleton) -> None:
+    """Joint-by-joint matrices side by side."""
+    figure, places = Figure((5.5 * len(maps), 5), layout="constrained"), range(len(skeleton.names))
+    for axes, (title, matrix) in zip(
+        figure.subplots(1, len(maps), squeeze=False)[0], maps.items(), strict=True
+    ):
+        figure.colorbar(axes.imshow(matrix, vmin=0), shrink=0.7)
+        axes.set_title(title)
+        axes.set_xticks(places, skeleton.names, rotation=90, size=7)
+        axes.set_yticks(places, skeleton.names, size=7)
+    _save(axes, path)
+
+
+def draw_worst_frames(
+    path: Path, split: Split, predicted: Poses, truth: Poses, skeleton: Skeleton
+) -> None:
+    """The truth is green and the prediction red."""
+    errors = 1000 * np.linalg.norm(predicted.joints - truth.joints, axis=2).mean(1)
+    worst = [
+        row for row in np.argsort(-errors)[:_WORST_FRAMES].tolist() if np.isfinite(errors[row])
+    ]
+    tiles = [
+        _tile(
+            split.sample(row),
+            truth.joints[row],
+            predicted.joints[row],
+            skeleton,
+            f"frame {row}: {errors[row]:.1f} mm",
+        )
+        for row in worst
+    ]
+    if tiles:
+        write_picture(path, draw.contact_sheet(tiles, 4))
+
+
+def _tile(
+    sample: Sample, truth: np.ndarray, predicted: np.ndarray, skeleton: Skeleton, caption: str
+) -> np.ndarray:
+    picture = sample.picture(color=sample.color_file is not None)
+    canvas = draw.shaded(picture) if isinstance(picture, DepthPicture) else picture.values
+    pixels = sample.camera.project(truth)
+    zoom = _TILE / (1.6 * np.ptp(pixels, axis=0).max() + 1)
+    shift = _TILE / 2 - zoom * (pixels.min(0) + pixels.max(0)) / 2
+    tile = cv2.warpAffine(canvas, np.c_[zoom * np.eye(2), shift], (_TILE, _TILE))
+    for joints, colour in ((truth, _TRUE_COLOUR), (predicted, _PREDICTED_COLOUR)):
+        draw.draw_lines(tile, zoom * sample.camera.project(joints) + shift, skeleton, colour)
+    draw.draw_caption(tile, caption, np.zeros(2))
+    return tile
+
+
+def _label(method: str, figures: metrics.Figures) -> str:
+    # Matplotlib would read text between dollar signs as mathematics, and hide a leading underscore.
+    text = " " * method.startswith("_") + method.replace("$", r"\$")
+    return f"{text} ({figures['mean_error_mm']:.2f} mm)" if "mean_error_mm" in figures else text
+
+
+def _save(axes: Axes, path: Path) -> None:
+    figure = axes.get_figure(root=True)
+    assert figure
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=130)
