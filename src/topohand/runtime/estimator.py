@@ -22,6 +22,10 @@ WRONG_SIDE_SHARE = 0.2
 _SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
 _NEAREST_AIM = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
+_SHRINKAGE, _HARMLESS_DOUBT = 7.5, 0.007
+"""A network in doubt answers with the mean of many hands, which has shorter bones than any of
+them: by this share for each further metre of uncertainty, as fitted on renders. Left alone, that
+would put the hand too far away, and zoom each next crop in until the fingers were cut off."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Sighting:
     joints: Float[np.ndarray, "21 3"]
     uncertainty: Float[np.ndarray, "21"]
     """Given the hand's distance."""
+    length: float
+    """Of the real hand, which doubtful `joints` fall short of."""
     log_odds: float
     """That this is a hand."""
     is_left: bool
@@ -62,14 +68,20 @@ class Sighting:
 
     @cached_property
     def aim(self) -> Aim:
-        return Aim.at(self.joints, self.is_left, float(hand_length(self.joints)))
+        return Aim.at(self.joints, self.is_left, self.length)
 
 
 def look(network: Network, picture: Picture, aim: Aim) -> Sighting:
     crop, outputs = run_on_crop(network, picture, aim)
+    joints, uncertainty = crop.decode(outputs["joints"]), outputs["error"].astype(float)
+    length = float(hand_length(joints))
+    if isinstance(picture, ColorPicture):
+        length *= math.exp(_SHRINKAGE * max(uncertainty.mean() - _HARMLESS_DOUBT, 0))
+        joints, length = joints * (aim.length / length), aim.length
     return Sighting(
-        _joints(crop, outputs, picture, aim),
-        outputs["error"].astype(float),
+        joints,
+        uncertainty,
+        length,
         float(outputs["presence_logit"]),
         aim.is_left,
         float(outputs["right_logit"]) - _SIDE_PRIOR,
@@ -83,7 +95,8 @@ def refine(network: Network, picture: Picture, sighting: Sighting, model: HandMo
     aim = sighting.aim
     crop, outputs = run_on_crop(network, picture, aim)
     if "joints" in outputs:
-        joints = _joints(crop, outputs, picture, aim)
+        joints = crop.decode(outputs["joints"])
+        joints = resized(joints, aim.length) if isinstance(picture, ColorPicture) else joints
     else:
         posed = model.articulated(*(outputs[name] for name in ("palm", "fingers", "shape")))
         joints = resized(posed.joints @ crop.crop_from_camera, aim.length)
@@ -99,11 +112,6 @@ def run_on_crop(network: Network, picture: Picture, aim: Aim) -> tuple[Crop, dic
     crop = Crop.aim(rule, centre, aim.heading + np.array([0, -1e-6, 0]), np.asarray(aim.is_left))
     seen = crop.cut_color(picture) if isinstance(picture, ColorPicture) else crop.cut(picture)
     return crop, network.run(seen)
-
-
-def _joints(crop: Crop, outputs: dict[str, np.ndarray], picture: Picture, aim: Aim) -> np.ndarray:
-    joints = crop.decode(outputs["joints"])
-    return resized(joints, aim.length) if isinstance(picture, ColorPicture) else joints
 
 
 def _hints(outputs: dict[str, np.ndarray]) -> MeshHints | None:

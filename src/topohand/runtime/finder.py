@@ -16,7 +16,7 @@ from topohand.geometry import length, sideways_gap, unit
 from topohand.runtime.detector import Proposal, propose_in_color, propose_in_depth
 from topohand.runtime.estimator import Aim, Picture, Sighting, look, refine
 from topohand.runtime.networks import Networks
-from topohand.skeleton import AVERAGE_HAND_LENGTH, resized
+from topohand.skeleton import AVERAGE_HAND_LENGTH
 
 SURE_OF_SIDE = 6.0
 """Log odds, like the two below."""
@@ -207,7 +207,7 @@ def _pooled(looks: list[Sighting]) -> Sighting:
     for_left = sum(x.side_evidence if x.is_left else -x.side_evidence for x in looks)
     # The first look was aimed by the detector, and is only a start.
     agreeing = [x for x in looks[1:] if x.is_left == (for_left > 0)][-2:] or looks[-1:]
-    joints = resized(np.mean([x.joints for x in agreeing], axis=0), agreeing[-1].aim.length)
+    joints = np.mean([x.joints for x in agreeing], axis=0)
     log_odds = fmean(x.log_odds for x in looks)
     return replace(
         agreeing[-1],

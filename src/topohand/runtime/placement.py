@@ -38,7 +38,7 @@ def place(sighting: Sighting, picture: DepthPicture) -> Sighting:
     probes = _PROBES @ sighting.joints
     surface = picture.sample(*picture.camera.project(probes).T)
     scales = (surface + _FLESH) / probes[:, 2]
-    lengths = scales * sighting.aim.length
+    lengths = scales * sighting.length
     usable = (surface > 0) & (lengths > _SHORTEST_HAND) & (lengths < _LONGEST_HAND)
     usable &= ~_hidden(probes)
     if usable.sum() < _FEWEST_READINGS:
@@ -51,7 +51,8 @@ def place(sighting: Sighting, picture: DepthPicture) -> Sighting:
         return sighting
     joints = sighting.joints * scales[best]
     moves = _bend(joints, sighting.uncertainty, _PROBES[usable], (scales - scales[best]) * depths)
-    return replace(sighting, joints=joints * (1 + moves / joints[:, 2])[:, None], is_measured=True)
+    joints = joints * (1 + moves / joints[:, 2])[:, None]
+    return replace(sighting, joints=joints, length=sighting.length * scales[best], is_measured=True)
 
 
 def _hidden(probes: np.ndarray) -> np.ndarray:

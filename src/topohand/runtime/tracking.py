@@ -41,7 +41,7 @@ class _Track:
         self.is_left ^= evidence < 0
         self.side_evidence = min(abs(evidence), _MOST_SIDE_EVIDENCE)
         joints = self.filter.update(sighting.joints, sighting.uncertainty, time - self.seen_at)
-        self.seen_at, self.length, self.missed_frames = time, sighting.aim.length, 0
+        self.seen_at, self.length, self.missed_frames = time, sighting.length, 0
         return replace(sighting, joints=joints, is_left=self.is_left)
 
 
@@ -117,7 +117,7 @@ class Tracks:
             return id
         id = next(self._new_ids)
         self._tracks[id] = _Track(
-            JointFilter(sighting.joints), sighting.is_left, 0.0, time, sighting.aim.length
+            JointFilter(sighting.joints), sighting.is_left, 0.0, time, sighting.length
         )
         return id
 
