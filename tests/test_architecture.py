@@ -15,7 +15,7 @@ LAYERS = [
     {"io"},
     {"runtime"},
     {"hand_tracker", "draw", "__init__"},
-    {"datasets", "metrics", "evaluation", "benchmarking", "plots"},
+    {"datasets", "evaluation"},
     {"nn"},
     {"synth"},
     {"train"},

@@ -13,10 +13,10 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from topohand.benchmarking import read_labels
 from topohand.datasets.catalogue import BENCHMARKS, Dataset
 from topohand.datasets.records import Poses
-from topohand.metrics import compare
+from topohand.evaluation.methods import read_labels
+from topohand.evaluation.metrics import compare
 from topohand.skeleton import HAND
 
 PUBLISHED = os.environ.get("TOPOHAND_PUBLISHED")

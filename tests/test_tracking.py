@@ -5,7 +5,7 @@ import pytest
 from staging import CAMERA, gap_mm, hand, millimetres
 
 from topohand import HandTracker, InputError
-from topohand.runtime import finder
+from topohand.runtime import depth_finder
 
 
 def tracked(clip, **options):
@@ -79,9 +79,9 @@ def test_a_track_on_the_wrong_side_turns_round():
 
 
 def test_the_detector_rests_while_every_hand_is_followed(monkeypatch):
-    searches, propose = [], finder.propose_in_depth
+    searches, propose = [], depth_finder.propose_in_depth
     monkeypatch.setattr(
-        finder, "propose_in_depth", lambda *given: searches.append(1) or propose(*given)
+        depth_finder, "propose_in_depth", lambda *given: searches.append(1) or propose(*given)
     )
     assert all(tracked([millimetres(hand())] * 12, max_hands=1))
     assert len(searches) == 1

@@ -43,7 +43,7 @@ class HandTracker:
             there is no depth; without it, the hand is an average adult's.
         model: A weights file from `topohand export`, or a folder of them, in place of shipped ones.
         hand_model: The MANO file that `model` was trained for.
-        device: "auto" is the CPU, where the shipped networks need about a millisecond.
+        device: "auto" is the CPU, where the shipped networks need a few milliseconds.
     """
 
     def __init__(
@@ -123,11 +123,8 @@ class HandTracker:
         return [self._hand(id, x, boxes.get(id), frame.camera) for id, x in sightings.items()]
 
     def _hand(self, id: int, sighting: Sighting, box: Box | None, camera: Camera) -> Hand:
-        joints, is_left, fitter = (
-            camera.to_world(sighting.joints),
-            sighting.is_left,
-            self._mesh_fitter,
-        )
+        joints, is_left = camera.to_world(sighting.joints), sighting.is_left
+        fitter = self._mesh_fitter
         distance_doubt = 0.0 if sighting.is_measured else self._distance_doubt()
         return Hand(
             id=id,

@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 
 import tyro
 
-from topohand.benchmarking import estimator_in, read_labels, run_method
-from topohand.cli.evaluate import weights_of
+from topohand.cli.evaluate import candidates_in
 from topohand.cli.train import Machine, inputs_for
 from topohand.cli.training_inputs import Inputs
 from topohand.datasets.catalogue import Dataset
+from topohand.evaluation.methods import read_labels, run_method
+from topohand.evaluation.metrics import Figures
 from topohand.hand_model import HandModel
-from topohand.metrics import Figures
 from topohand.train.ablations import measure, variants
 from topohand.train.checkpoints import Checkpoint
 from topohand.train.loop import is_finished, train
@@ -41,21 +41,14 @@ class Ablate:
     machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine()
 
 
+def _defaults(preset: str) -> Ablate:
+    recipe, out = PRESETS[preset][1], Path("runs", f"{preset}-ablations")
+    return Ablate(inputs_for(preset), preset, recipe.steps, recipe.batch_size, out)
+
+
 def main(arguments: list[str]) -> None:
-    choices = {
-        name: (
-            "Train the rows of this network's ablations alike, and tabulate them.",
-            Ablate(
-                inputs_for(name),
-                name,
-                recipe.steps,
-                recipe.batch_size,
-                Path("runs", f"{name}-ablations"),
-            ),
-        )
-        for name, (_, recipe) in PRESETS.items()
-        if name in _PRESETS
-    }
+    purpose = "Train the rows of this network's ablations alike, and tabulate them."
+    choices = {preset: (purpose, _defaults(preset)) for preset in _PRESETS}
     options = tyro.extras.overridable_config_cli(choices, prog="topohand ablate", args=arguments)
     base = replace(PRESETS[options.preset][1], steps=options.steps, batch_size=options.batch_size)
     with options.machine.team() as (team, mixed):
@@ -75,14 +68,9 @@ def main(arguments: list[str]) -> None:
 def _score(options: Ablate, run: Path, supplies: Supplies) -> Figures:
     if not options.inputs.data:
         return measure(Checkpoint.load(run), supplies, max(options.samples, 1))
-    dataset, hand_model = (
-        Dataset.parse(options.inputs.data),
-        supplies.hand_model or HandModel.open_hand(),
-    )
-    networks = {fold: estimator_in(weights_of(run, fold), hand_model) for fold in dataset.folds()}
-    method = run_method(
-        dataset, run.name, networks, hand_model, options.inputs.centres, mapped=False
-    )
+    dataset = Dataset.parse(options.inputs.data)
+    candidates = candidates_in(run, dataset, supplies.hand_model or HandModel.open_hand())
+    method = run_method(dataset, run.name, candidates, options.inputs.centres, mapped=False)
     figures = method.figures(dataset, read_labels(dataset, []))
     return {
         name: x

@@ -9,15 +9,22 @@ from typing import Annotated
 import numpy as np
 import tyro
 
-from topohand.benchmarking import Method, estimator_in, read_labels, read_method, run_method
 from topohand.datasets.catalogue import Dataset
 from topohand.errors import InputError
-from topohand.evaluation import Candidate, Labels
+from topohand.evaluation.candidate import Candidate
+from topohand.evaluation.methods import (
+    Labels,
+    Method,
+    estimator_in,
+    read_labels,
+    read_method,
+    run_method,
+)
+from topohand.evaluation.metrics import Figures
 from topohand.hand_model import HandModel
 from topohand.io.files import replacing
 from topohand.io.mano import read_mano
-from topohand.metrics import Figures
-from topohand.runtime.networks import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, SHIPPED, Network
+from topohand.runtime.networks import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, SHIPPED
 
 _MAP_FRAMES = 32
 
@@ -61,45 +68,41 @@ def main(arguments: list[str]) -> None:
             f"{dataset}: its test split has no labels here; add --labels, or --submission"
         )
 
-    methods, networks = [read_method(dataset, path, labels) for path in options.predictions], {}
-    hand_model = read_mano(options.hand_model) if options.hand_model else HandModel.open_hand()
+    methods = [read_method(dataset, path, labels) for path in options.predictions]
+    candidate = None
     if runs_model:
-        split = dataset.open("test")
-        if split.count != len(labels.poses.joints):
-            raise InputError(
-                f"{options.labels[0]}: has {len(labels.poses.joints)} frames, but the split has "
-                f"{split.count}; give the labels of this split"
-            )
-        model = options.model or Path(
-            COLOR_ESTIMATOR if split.sample(0).color_file else DEPTH_ESTIMATOR
-        )
-        networks = {
-            fold: estimator_in(weights_of(model, fold), hand_model) for fold in dataset.folds()
-        }
-        methods.insert(
-            0, run_method(dataset, str(model), networks, hand_model, options.centres, options.map)
-        )
+        method, candidate = _run_model(options, dataset)
+        methods.insert(0, method)
     if options.submission:
         with replacing(options.submission) as file:
             dataset.benchmark.exchange.write(file, methods[0].poses)
 
     reports = [method.figures(dataset, labels) for method in methods]
-    print(
-        "\n".join(map(json.dumps, reports))
-        if options.json
-        else "\n\n".join(map(_readable, reports))
-    )
+    describe, between = (json.dumps, "\n") if options.json else (_readable, "\n\n")
+    print(between.join(describe(report) for report in reports))
     if options.plots and is_labelled:
         _plot(options.plots, dataset, labels, methods[0], reports)
-        if networks:
-            _plot_maps(
-                options.plots,
-                dataset,
-                Candidate(next(iter(networks.values())), hand_model, dataset.benchmark),
-            )
+        if candidate and not candidate.reads_color:
+            _plot_maps(options.plots, dataset, candidate)
 
 
-def weights_of(model: Path, fold: str = "") -> Path:
+def _run_model(options: Evaluate, dataset: Dataset) -> tuple[Method, Candidate]:
+    """Its predictions, and the network of its first fold."""
+    has_color = dataset.open("test").sample(0).color_file
+    model = options.model or Path(COLOR_ESTIMATOR if has_color else DEPTH_ESTIMATOR)
+    hand_model = read_mano(options.hand_model) if options.hand_model else HandModel.open_hand()
+    candidates = candidates_in(model, dataset, hand_model)
+    method = run_method(dataset, str(model), candidates, options.centres, options.map)
+    return method, candidates[0]
+
+
+def candidates_in(model: Path, dataset: Dataset, hand_model: HandModel) -> list[Candidate]:
+    """One for each of the dataset's folds."""
+    networks = (estimator_in(_weights_of(model, fold), hand_model) for fold in dataset.folds())
+    return [Candidate(network, hand_model, dataset.benchmark) for network in networks]
+
+
+def _weights_of(model: Path, fold: str) -> Path:
     """A run is exported first, unless that was done since its last checkpoint."""
     if not model.exists() and (shipped := SHIPPED / f"{model.name}.onnx").is_file():
         return shipped
@@ -142,7 +145,7 @@ def _rows(figures: Figures) -> Iterator[tuple[str, object]]:
 def _plot(
     folder: Path, dataset: Dataset, labels: Labels, first: Method, reports: list[Figures]
 ) -> None:
-    from topohand import plots
+    from topohand.evaluation import plots
 
     names = [Path(x["method"]).name.partition(".txt")[0] for x in reports]
     names = names if len(set(names)) == len(names) else [x["method"] for x in reports]
@@ -153,10 +156,8 @@ def _plot(
 
 
 def _plot_maps(folder: Path, dataset: Dataset, candidate: Candidate) -> None:
-    network: Network = candidate.network
-    if network.card["role"] == DEPTH_ESTIMATOR:
-        from topohand import plots
-        from topohand.nn.inspection import joint_maps
+    from topohand.evaluation import plots
+    from topohand.nn.inspection import joint_maps
 
-        crops = candidate.true_crops(dataset, _MAP_FRAMES)
-        plots.plot_maps(folder / "joint-maps.png", joint_maps(network, crops), candidate.skeleton)
+    maps = joint_maps(candidate.network, candidate.true_crops(dataset, _MAP_FRAMES))
+    plots.plot_maps(folder / "joint-maps.png", maps, candidate.skeleton)

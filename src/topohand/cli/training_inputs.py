@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -76,8 +76,9 @@ class Inputs:
 
     def _with_models(self, recipe: Recipe) -> tuple[Recipe, Supplies]:
         hand_model = read_mano(self.hand_model) if self.hand_model else None
-        if hand_model and isinstance(recipe, MeshRecipe):
-            recipe = replace(recipe, model=replace(recipe.model, hand_model=hand_model.name))
+        if hand_model and isinstance(recipe, MeshRecipe | HOTNetRecipe):
+            model: Any = replace(recipe.model, hand_model=hand_model.name)
+            recipe = replace(recipe, model=model)
         if self.objects and (self.props or self.data or not isinstance(recipe, HOTNetRecipe)):
             raise InputError("--objects is for the HOT-Net presets, in place of --props and --data")
         meshes = read_objects([*self.objects, *self.props], self.object_unit)

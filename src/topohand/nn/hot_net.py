@@ -18,6 +18,7 @@ from torch.nn import functional
 from topohand.box import KnownObject
 from topohand.crop import CropRule
 from topohand.errors import InputError
+from topohand.hand_model import OPEN_HAND
 from topohand.nn.backbones import TimmBackbone, standardised
 from topohand.nn.graph import GraphUNet, LearnedGConv
 from topohand.nn.handgcnformer_mesh import MeshEstimate, palm_rotation
@@ -64,6 +65,8 @@ class HOTNetConfig:
     """Also say whether the hand holds anything."""
     known_objects: tuple[KnownObject, ...] = ()
     """Those that the network tells apart. --objects sets them."""
+    hand_model: str = OPEN_HAND
+    """The name of the mesh branch's model. --hand-model sets it."""
 
     def __post_init__(self) -> None:
         check_width(self.width, self.heads, self.decoder_layers)

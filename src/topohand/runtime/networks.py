@@ -110,15 +110,15 @@ class Weights:
 
     @cached_property
     def objects(self) -> Network:
-        return self._on_backend(self._given.get(OBJECT_ESTIMATOR) or _shipped(OBJECT_ESTIMATOR))
+        return self._on_backend(self._given.get(OBJECT_ESTIMATOR) or shipped(OBJECT_ESTIMATOR))
 
     def _networks(self, detector_role: str, estimator_role: str) -> Networks:
         estimator, refiner = self._given.get(estimator_role), None
         if estimator and not estimator.card["model"]["confidence"]:
             refiner, estimator = self._on_backend(estimator), None
         return Networks(
-            self._on_backend(self._given.get(detector_role) or _shipped(detector_role)),
-            self._on_backend(estimator or _shipped(estimator_role)),
+            self._on_backend(self._given.get(detector_role) or shipped(detector_role)),
+            self._on_backend(estimator or shipped(estimator_role)),
             refiner,
             self.hand_model.joints_only(),
         )
@@ -128,7 +128,7 @@ class Weights:
 
 
 def check_hand_model(estimator: Network | None, hand_model: HandModel) -> None:
-    """`estimator` is a HandGCNFormer-Mesh, or None for the shipped one."""
+    """`estimator` gives a pose and shape; None stands for the shipped one."""
     wanted = estimator.card["model"]["hand_model"] if estimator else OPEN_HAND
     if wanted != hand_model.name:
         remedy = (
@@ -159,7 +159,7 @@ def unusable_for_prediction(card: dict[str, Any]) -> str | None:
     return None
 
 
-def _shipped(role: str) -> Network:
+def shipped(role: str) -> Network:
     return Network.load(SHIPPED / f"{role}.onnx")
 
 

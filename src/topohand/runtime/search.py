@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from topohand.frame import Frame
+from topohand.runtime.color_finder import ColorFinder
+from topohand.runtime.depth_finder import DepthFinder
 from topohand.runtime.estimator import Aim, Sighting
-from topohand.runtime.finder import ColorFinder, DepthFinder, Finder
+from topohand.runtime.finder import Finder
 from topohand.runtime.networks import Weights
 from topohand.runtime.placement import place
 

@@ -10,7 +10,7 @@ import torch
 from topohand.datasets.catalogue import Dataset
 from topohand.hand_model import HandModel
 from topohand.io.objects import ObjectMesh
-from topohand.runtime.networks import Weights
+from topohand.runtime.networks import COLOR_DETECTOR, shipped
 from topohand.synth.items import Shelf
 from topohand.synth.lures import Lure, find_lures
 from topohand.synth.painter import Painter
@@ -46,4 +46,4 @@ class Studio:
     @cached_property
     def lures(self) -> list[Lure]:
         """For the shipped detector."""
-        return find_lures(self.photos, Weights().color.detector) if self.photos else []
+        return find_lures(self.photos, shipped(COLOR_DETECTOR)) if self.photos else []

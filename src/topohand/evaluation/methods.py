@@ -9,14 +9,31 @@ import numpy as np
 from topohand.datasets.catalogue import Dataset
 from topohand.datasets.centres import Centres
 from topohand.datasets.depth_sets import NYU_FIRST_UNSEEN
-from topohand.datasets.records import Poses
+from topohand.datasets.records import Poses, Split, stacked
 from topohand.errors import InputError
-from topohand.evaluation import Answer, Candidate, Labels, collected
+from topohand.evaluation.candidate import Answer, Candidate, collected
+from topohand.evaluation.metrics import Figures, compare
 from topohand.hand_model import HandModel
-from topohand.metrics import Figures, compare
 from topohand.runtime.networks import Network, check_hand_model, weights_files
 
 _NYU_TEST_FRAMES = 8252
+
+
+@dataclass(frozen=True)
+class Labels:
+    poses: Poses
+    is_seen: np.ndarray | None = None
+    cameras: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, split: Split, joints: int) -> "Labels":
+        rows = [(x.joints, x.vertices, x.corners, x.is_seen, x.camera.matrix()) for x in split]
+        *points, is_seen, cameras = zip(*rows, strict=True)
+        known, vertices, corners = map(stacked, points)
+        poses = Poses(
+            np.full((split.count, joints, 3), np.nan) if known is None else known, vertices, corners
+        )
+        return cls(poses, None if None in is_seen else np.array(is_seen), np.array(cameras))
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,11 @@ def read_labels(dataset: Dataset, files: list[Path]) -> Labels:
     if not files:
         return Labels.of(dataset.open("test"), len(dataset.benchmark.skeleton.names))
     poses = dataset.benchmark.exchange.read(files)
+    if dataset.root and (count := dataset.open("test").count) != len(poses.joints):
+        raise InputError(
+            f"{files[0]}: has {len(poses.joints)} frames, but the split has {count}; give the "
+            "labels of this split"
+        )
     is_whole_nyu = dataset.name == "nyu" and len(poses.joints) == _NYU_TEST_FRAMES
     return Labels(poses, np.arange(_NYU_TEST_FRAMES) < NYU_FIRST_UNSEEN if is_whole_nyu else None)
 
@@ -71,15 +93,14 @@ def estimator_in(model: Path, hand_model: HandModel) -> Network:
 def run_method(
     dataset: Dataset,
     name: str,
-    networks: dict[str, Network],
-    hand_model: HandModel,
+    candidates: list[Candidate],
     centres: str,
     mapped: bool,
 ) -> Method:
-    """`networks` has one for each of the dataset's folds. Other joints are always `mapped`."""
+    """`candidates` has one for each of the dataset's folds. Other joints are always `mapped`."""
     benchmark, answers, blind = dataset.benchmark, list[Answer](), 0
-    for fold_name, fold in dataset.folds().items():
-        candidate, split = Candidate(networks[fold_name], hand_model, benchmark), fold.open("test")
+    for candidate, fold in zip(candidates, dataset.folds().values(), strict=True):
+        split = fold.open("test")
         candidate.check_unseen(fold)
         fold_answers, fold_blind = candidate.run(split, Centres(centres, fold, "test", split))
         if mapped := mapped or candidate.skeleton is not benchmark.skeleton:

@@ -24,23 +24,6 @@ _BLIND_GUESS = np.array([0.0, 0.0, 0.5])
 
 
 @dataclass(frozen=True)
-class Labels:
-    poses: Poses
-    is_seen: np.ndarray | None = None
-    cameras: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, split: Split, joints: int) -> "Labels":
-        rows = [(x.joints, x.vertices, x.corners, x.is_seen, x.camera.matrix()) for x in split]
-        *points, is_seen, cameras = zip(*rows, strict=True)
-        known, vertices, corners = map(stacked, points)
-        poses = Poses(
-            np.full((split.count, joints, 3), np.nan) if known is None else known, vertices, corners
-        )
-        return cls(poses, None if None in is_seen else np.array(is_seen), np.array(cameras))
-
-
-@dataclass(frozen=True)
 class Answer:
     """For one frame: the fields of `Poses`."""
 

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from topohand import draw, metrics
+from topohand import draw
 from topohand.datasets.records import Poses, Sample, Split
 from topohand.depth import DepthPicture
+from topohand.evaluation import metrics
 from topohand.io.files import replacing
 from topohand.io.pictures import write_picture
 from topohand.skeleton import Skeleton

@@ -1,0 +1,1 @@
+"""Scores models and prediction files on the benchmarks."""
