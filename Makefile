@@ -30,6 +30,7 @@ lint: .venv/.dev
 # DATA is a folder with color/, depth/ and camera.json.
 benchmark: .venv-benchmark/.ready
 	.venv-benchmark/bin/python benchmarks/speed.py "$(DATA)"
+	.venv-benchmark/bin/python benchmarks/recordings.py "$(DATA)"
 
 # SOURCES is a folder with hands/*/, backgrounds/*/ and objects/; the model card lists what they
 # hold. Run it again after an interruption and it carries on. Each network is exported before the
@@ -64,11 +65,11 @@ open-hand: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.runtime
-	$(BIN)/pip install --quiet --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
 # Apart from .venv: MediaPipe pins old libraries, and the benchmark must run without torch.
 .venv-benchmark/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-benchmark
-	.venv-benchmark/bin/pip install --quiet --editable . mediapipe==0.10.14
+	.venv-benchmark/bin/pip install --quiet --editable ".[video,parquet]" mediapipe==0.10.14
 	touch $@

@@ -6,9 +6,6 @@ MediaPipe's full model is always given the colour, and finds the hand alone.
 
 import argparse
 import os
-import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,9 +14,10 @@ from pathlib import Path
 import cv2
 import mediapipe
 import numpy as np
+from processes import whole_process
 
 from topohand import Camera, HandTracker
-from topohand.io.inputs import Input
+from topohand.io.folders import find_frames
 
 
 @dataclass(frozen=True)
@@ -47,13 +45,6 @@ CASES = {
     "Depth, tracking one hand": Case(color=False, depth=True),
     "Depth, stills, two allowed": Case(color=False, depth=True, tracking=False, hands=2),
 }
-# A child's peak memory starts from its parent's, so a small process must do the launching.
-LAUNCHER = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def timed(find: Callable[..., object], frames: Sequence[tuple]) -> list[tuple]:
@@ -98,24 +89,15 @@ def compare(depths: list, colours: list, camera: Camera, case: Case, passes: int
     return f"{' | '.join(cells)} | {means[1] / means[0]:.1f}x"
 
 
-def whole_process(arguments: list, runs: int) -> tuple[float, float]:
-    """Median seconds and peak megabytes of `topohand predict`."""
-    predict = [sys.executable, "-m", "topohand", "predict", *arguments]
-    launch = [sys.executable, "-c", LAUNCHER, *predict]
-    results = [subprocess.check_output(launch).split() for _ in range(runs)]
-    seconds, kibibytes = zip(*((float(a), float(b)) for a, b in results), strict=True)
-    return statistics.median(seconds), max(kibibytes) * 1024 / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path, help="a folder with color/, depth/, camera.json")
     parser.add_argument("--passes", type=int, default=3)
     options = parser.parse_args()
     folder, camera_file = options.recording, options.recording / "camera.json"
-    files = Input.find(folder).frames
-    photos, depths = zip(*(frame.read() for frame in files), strict=True)
-    colours, middle = [photo.values for photo in photos], files[len(files) // 2]
+    files = find_frames(folder)
+    captures, middle = [frame.read() for frame in files], files[len(files) // 2]
+    colours, depths = [x.color for x in captures], [x.depth for x in captures]
 
     height, width = depths[0].shape
     print(f"{len(files)} frames of {width} x {height} on {len(os.sched_getaffinity(0))} cores")

@@ -106,3 +106,18 @@ def pixel_error_pct(found, truth, camera=CAMERA):
     """The mean miss in the picture, as a share of the hand's size there."""
     pixels = camera.project(truth.joints)
     return 100 * np.linalg.norm(found - pixels, axis=1).mean() / np.ptp(pixels, axis=0).max()
+
+
+_COLOR_FROM_DEPTH = np.eye(4)
+_COLOR_FROM_DEPTH[:3] = np.c_[Rotation.from_rotvec([0.1, -0.03, 0]).as_matrix(), [0.05, 0, 0.004]]
+# A depth sensor with another lens, five centimetres to the side and tilted.
+RIG = replace(
+    CAMERA, depth_camera=Camera(400, 400, 255, 210, 512, 424), color_from_depth=_COLOR_FROM_DEPTH
+)
+
+
+def millimetres_beside(staged):
+    """What the depth sensor of `RIG` sees of a hand that is placed in the colour's frame."""
+    pose = torch.tensor(_COLOR_FROM_DEPTH, dtype=torch.float32)
+    vertices = (staged.meshes.vertices - pose[:3, 3]) @ pose[:3, :3]
+    return millimetres(replace(staged.meshes, vertices=vertices), camera=RIG.depth_camera)

@@ -9,12 +9,13 @@ import topohand
 
 PACKAGE = Path(topohand.__file__).parent
 LAYERS = [
-    {"arrays", "errors", "skeleton", "geometry", "box", "camera_files", "camera"},
-    {"color", "depth", "frame"},
+    {"arrays", "errors", "skeleton", "geometry", "box"},
+    {"lens", "camera_files", "calibration", "camera"},
+    {"color", "depth", "registration", "frame"},
     {"crop", "hand_model", "mesh", "hand"},
     {"io"},
     {"runtime"},
-    {"hand_tracker", "draw", "__init__"},
+    {"hand_tracker", "draw", "viewer", "retargeting", "__init__"},
     {"datasets", "evaluation"},
     {"nn"},
     {"synth"},

@@ -41,7 +41,13 @@ def test_a_row_holds_what_the_api_returns(topohand, tmp_path):
     (row,) = topohand("predict", save(tmp_path / "a.png"), *CAMERA).rows
     (found,) = row.pop("hands")
     (expected,) = HandTracker(staging.CAMERA).detect(depth=DEPTH)
-    assert row == {"frame": 0, "source": "a.png", "time": None, "camera": "given"}
+    assert row == {
+        "frame": 0,
+        "source": "a.png",
+        "time": None,
+        "camera": "given",
+        "format_version": 1,
+    }
     assert (found.pop("id"), found.pop("side")) == (0, "right")
     assert found.keys() == {"score", "joints", "pixels", "uncertainty", "wrist_pose"}
     for name, values in found.items():

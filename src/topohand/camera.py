@@ -1,16 +1,22 @@
-"""A pinhole camera. Its frame has x right, y down and z forward; pixel centres lie at integers."""
+"""A camera. Its frame has x right, y down and z forward; pixel centres lie at integers."""
 
 import math
-from dataclasses import dataclass, field
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from topohand.arrays import Array, constant
-from topohand.camera_files import read_camera_fields
+from topohand.calibration import camera_fields, world_from_camera
+from topohand.camera_files import BARE_MATRIX, read_entries
 from topohand.errors import InputError, about
+from topohand.lens import Lens
 
 _WIDEST_VIEW_DEGREES = 150
 _FILM_DIAGONAL = math.hypot(36, 24)
@@ -31,25 +37,51 @@ class Camera:
     width: int | None = None
     height: int | None = None
     world_from_camera: Array | None = field(default=None, compare=False)
+    distortion: Sequence[float] = ()
+    """OpenCV's k1, k2, p1, p2, k3, k4, k5, k6, or the first few; with `fisheye`, its k1 to k4."""
+    fisheye: bool = False
+    depth_scale: float | None = None
+    """Metres per unit of integer depth."""
+    depth_camera: "Camera | None" = None
+    """With `color_from_depth`, a rigid 4 x 4 transform: for depth that is not yet registered."""
+    color_from_depth: Array | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         size = () if self.width is None and self.height is None else ("width", "height")
         for name in ("fx", "fy", "cx", "cy", *size):
             value = getattr(self, name)
-            is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-            if not is_number or not abs(value) < 1e9:
-                raise InputError(f"the camera's {name} must be a number of pixels, not {value!r}")
-            if name not in ("cx", "cy") and value <= 0:
-                raise InputError(f"the camera's {name} must be above zero, not {value}")
+            if not _is_number(value):
+                found = reprlib.repr(value)
+                raise InputError(f"the camera's {name} must be a number of pixels, not {found}")
+            if name not in ("cx", "cy") and value < 1:
+                raise InputError(
+                    f"the camera's {name} must be above zero, and in pixels, not {value}"
+                )
             object.__setattr__(self, name, int(value) if name in size else float(value))
-        if self.world_from_camera is not None:
-            object.__setattr__(self, "world_from_camera", _rigid(self.world_from_camera))
+        for name in ("world_from_camera", "color_from_depth"):
+            if (transform := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _rigid(transform, name))
+        object.__setattr__(self, "distortion", _coefficients(self.distortion, self.fisheye))
+        if (scale := self.depth_scale) is not None and not (_is_number(scale) and scale > 0):
+            raise InputError("the camera's depth_scale must be metres per unit, above zero")
+        if (self.depth_camera is None) != (self.color_from_depth is None):
+            raise InputError("depth_camera and color_from_depth go together; give both")
+        if self.depth_camera and not size:
+            raise InputError("a camera with a depth_camera needs its own width and height")
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Camera":
-        """Read Open3D's JSON, or JSON whose keys are this class's fields."""
+        """Read a file of Open3D, ROS, OpenCV or RealSense, a bare matrix, or these fields."""
         with about(path):
-            return cls(**read_camera_fields(Path(path)))
+            return cls.described_by(read_entries(Path(path)))
+
+    @classmethod
+    def described_by(cls, content: Mapping[str, Any]) -> "Camera":
+        """From what such a file holds, or from the `vars` of a ROS `CameraInfo`."""
+        fields = camera_fields(content)
+        if isinstance(sensor := fields.pop("depth_camera"), Mapping):
+            fields["depth_camera"] = cls.described_by({**sensor, "depth_camera": None})
+        return cls(**fields)
 
     @classmethod
     def guess(cls, width: int, height: int, millimetres: float | None = None) -> "Camera":
@@ -68,8 +100,25 @@ class Camera:
     def resized(self, size: tuple[int, int], new_size: tuple[int, int]) -> "Camera":
         """The camera of this one's pictures once resized; sizes are width, then height."""
         x, y = (new / old for new, old in zip(new_size, size, strict=True))
-        centre = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
-        return Camera(self.fx * x, self.fy * y, *centre, *new_size, self.world_from_camera)
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        width, height = new_size
+        return replace(
+            self, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy, width=width, height=height
+        )
+
+    @cached_property
+    def lens(self) -> Lens | None:
+        """None if straight lines stay straight."""
+        return (
+            Lens(tuple(self.distortion), self.fisheye) if self.distortion or self.fisheye else None
+        )
+
+    def distort(self, u: Array, v: Array) -> tuple[Array, Array]:
+        """From the pixels that `matrix` gives to those of the real picture."""
+        if not self.lens:
+            return u, v
+        x, y = self.lens.distort((u - self.cx) / self.fx, (v - self.cy) / self.fy)
+        return x * self.fx + self.cx, y * self.fy + self.cy
 
     def matrix(self) -> Float[np.ndarray, "3 3"]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
@@ -77,17 +126,17 @@ class Camera:
     def project(self, points: Float[Array, "*batch 3"]) -> Float[Array, "*batch 2"]:
         """Metres in the camera frame to pixels."""
         focal, principal = (constant(x, points) for x in ([self.fx, self.fy], [self.cx, self.cy]))
-        return points[..., :2] / points[..., 2:] * focal + principal
+        pixels = points[..., :2] / points[..., 2:] * focal + principal
+        return np.stack(self.distort(pixels[..., 0], pixels[..., 1]), -1) if self.lens else pixels
 
     def lift(
         self, pixels_and_depth: Float[np.ndarray, "*batch 3"]
     ) -> Float[np.ndarray, "*batch 3"]:
         """The inverse of `project`, given each point's z as well."""
-        return (
-            (pixels_and_depth * [1, 1, 0] - [self.cx, self.cy, -1])
-            / [self.fx, self.fy, 1]
-            * pixels_and_depth[..., 2:]
-        )
+        rays = (pixels_and_depth * [1, 1, 0] - [self.cx, self.cy, -1]) / [self.fx, self.fy, 1]
+        if self.lens:
+            rays[..., 0], rays[..., 1] = self.lens.undistort(rays[..., 0], rays[..., 1])
+        return rays * pixels_and_depth[..., 2:]
 
     def to_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
         """From the camera frame to the frame of the results, which without a world is the same."""
@@ -122,8 +171,35 @@ class Camera:
             )
 
 
-def _rigid(values: object) -> np.ndarray:
-    complaint = "world_from_camera must be a 4 x 4 rotation and translation, last row 0 0 0 1"
+def load_transform(path: Path) -> np.ndarray:
+    """A file's bare 4 x 4 matrix, or its `world_from_camera`."""
+    with about(path):
+        entries = read_entries(path)
+        named = {"world_from_camera": entries.get(BARE_MATRIX)} | entries
+        return _rigid(world_from_camera(named), "world_from_camera")
+
+
+def _is_number(value: Any) -> bool:
+    is_real = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    return is_real and bool(abs(value) < 1e9)
+
+
+def _coefficients(distortion: Sequence[float], is_fisheye: bool) -> tuple[float, ...]:
+    """Without the zeros at the end."""
+    values = [*distortion.ravel()] if isinstance(distortion, np.ndarray) else [*distortion]
+    if not all(map(_is_number, values)):
+        raise InputError("the camera's distortion must be a list of numbers")
+    while values and not values[-1]:
+        values.pop()
+    if len(values) > (most := 4 if is_fisheye else 8):
+        raise InputError(
+            f"the camera's distortion has {len(values)} coefficients; calibrate it with {most}"
+        )
+    return tuple(map(float, values))
+
+
+def _rigid(values: object, name: str) -> np.ndarray:
+    complaint = f"{name} must be a 4 x 4 rotation and translation, last row 0 0 0 1"
     try:
         matrix = np.array(values, dtype=float).reshape(4, 4)
     except (TypeError, ValueError, OverflowError) as error:

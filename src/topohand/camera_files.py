@@ -1,48 +1,62 @@
-"""Reads the files that describe a camera into the fields of `Camera`."""
+"""Parses a calibration file, whichever of the usual syntaxes it has, into names and values."""
 
+import csv
 import json
+import re
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from topohand.errors import InputError
 
-_LARGEST_FILE = 10_000_000
-_EXPECTED = "expected JSON with fx, fy, cx and cy, or Open3D's intrinsic_matrix"
+_LARGEST_FILE = 2_000_000
+_EXPECTED = "expected a calibration as JSON, YAML, XML, RealSense's CSV or a matrix in text"
+BARE_MATRIX = "matrix"
+"""The name that the numbers of a file without names go under."""
 
 
-def read_camera_fields(path: Path) -> dict[str, Any]:
+def read_entries(path: Path) -> dict[str, Any]:
     """Raises `InputError` with the cause alone; the caller names the file."""
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)
     except OSError as error:
-        raise InputError(
-            f"cannot read the camera file ({error.strerror}); check the path"
-        ) from error
+        raise InputError(f"cannot read the file ({error.strerror}); check the path") from error
     if len(data) > _LARGEST_FILE:
-        raise InputError(f"over {_LARGEST_FILE // 10**6} MB, too large for a camera; {_EXPECTED}")
+        raise InputError(f"over {_LARGEST_FILE // 10**6} MB, which is too large; {_EXPECTED}")
     try:
-        content = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON ({error}); {_EXPECTED}") from error
+        content = _parse(data.decode(json.detect_encoding(data), "replace").strip())
+    except (ValueError, SyntaxError, RecursionError, csv.Error) as error:
+        cause = " ".join(str(error).split())[:120]
+        raise InputError(f"cannot be parsed ({cause}); {_EXPECTED}") from error
     if not isinstance(content, dict):
         raise InputError(f"not a camera; {_EXPECTED}")
-
-    fields = {name: content.get(name) for name in ("width", "height", "world_from_camera")}
-    if "intrinsic_matrix" in content:
-        return fields | _from_matrix(content["intrinsic_matrix"])
-    if missing := [name for name in ("fx", "fy", "cx", "cy") if name not in content]:
-        raise InputError(f"has no {', '.join(missing)}; {_EXPECTED}")
-    return fields | {name: content[name] for name in ("fx", "fy", "cx", "cy")}
+    return content
 
 
-def _from_matrix(values: object) -> dict[str, Any]:
-    """Open3D lists the matrix by columns, but people also fill it in by rows."""
-    match values:
-        case (
-            [fx, 0, 0, 0, fy, 0, cx, cy, 1]
-            | [fx, 0, cx, 0, fy, cy, 0, 0, 1]
-            | [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
-        ):
-            return {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
-    raise InputError("intrinsic_matrix must be [fx, 0, 0, 0, fy, 0, cx, cy, 1]")
+def _parse(text: str) -> object:
+    if text.startswith("{"):
+        return json.loads(text)
+    if text.startswith("<"):
+        return _from_xml(ElementTree.fromstring(text))
+    if re.fullmatch(r"[-+.eE\d\s,;\[\]]+", bare := re.sub(r"#.*", "", text)):
+        return {BARE_MATRIX: re.findall(r"[-+.eE\d]+", bare)}
+    if heading := re.search(r'^"?Resolution x"?([,;])', text, re.MULTILINE):
+        rows = csv.reader(text.splitlines(), delimiter=heading[1])
+        return {row[0]: row[1].replace(",", ".") for row in rows if len(row) > 1}
+    return _from_yaml(text)
+
+
+def _from_xml(element: ElementTree.Element) -> object:
+    return {child.tag: _from_xml(child) for child in element} or element.text
+
+
+def _from_yaml(text: str) -> object:
+    import yaml
+
+    # OpenCV's header is not valid YAML. The base loader builds nothing but text, lists and maps,
+    # whatever the tags say. A dump of a ROS topic may hold many messages.
+    try:
+        return next(yaml.load_all(re.sub(r"^%YAML.*", "", text), yaml.BaseLoader), None)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error

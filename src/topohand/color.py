@@ -48,16 +48,24 @@ class ColorPicture:
     def view(
         self, pixels_from_view: Float[np.ndarray, "3 3"], size: int
     ) -> UInt8[np.ndarray, "size size 3"]:
-        """A square seen through a homography, black beyond the picture's edges."""
+        """A square seen through a homography and the lens, black beyond the picture's edges."""
         import cv2
 
         middle, beside = [[size / 2, size / 2, 1], [size / 2 + 1, size / 2, 1]] @ pixels_from_view.T
         stride = np.linalg.norm(middle[:2] / middle[2] - beside[:2] / beside[2])
         samples = int(np.clip(stride + 0.6, 1, _MOST_SAMPLES))
-        shift = (1 - samples) / 2
-        fine = pixels_from_view @ [[1, 0, shift], [0, 1, shift], [0, 0, samples]]
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        warped = cv2.warpPerspective(self.values, fine, (samples * size,) * 2, flags=flags)
+        fine_size = (samples * size,) * 2
+        if self.camera.lens:
+            steps, columns = np.arange(size, dtype="f4"), pixels_from_view.T.astype("f4")
+            across, down, origin = columns[..., None, None]
+            u, v, w = across * steps + down * steps[:, None] + origin
+            across, down = (cv2.resize(x, fine_size) for x in self.camera.distort(u / w, v / w))
+            warped = cv2.remap(self.values, across, down, cv2.INTER_LINEAR)
+        else:
+            shift = (1 - samples) / 2
+            fine = pixels_from_view @ [[1, 0, shift], [0, 1, shift], [0, 0, samples]]
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            warped = cv2.warpPerspective(self.values, fine, fine_size, flags=flags)
         return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
 
     def zoomed(self, zoom: float) -> "ColorPicture":

@@ -85,7 +85,8 @@ class Crop:
         rays = columns[..., 0] * x + (columns[..., 1] * x.mT + columns[..., 2])
         # A ray's length along the real axis, for each metre along the crop's.
         forward = rays[..., 2, :, :].clip(1e-6, None)
-        depth = picture.sample(rays[..., 0, :, :] / forward, rays[..., 1, :, :] / forward)
+        pixels = camera.distort(rays[..., 0, :, :] / forward, rays[..., 1, :, :] / forward)
+        depth = picture.sample(*pixels)
         return xp.asarray(self.encode_depth(depth / forward), dtype=xp.float32)
 
     def cut_color(self, picture: ColorPicture) -> UInt8[np.ndarray, "size size 3"]:

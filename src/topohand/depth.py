@@ -13,9 +13,9 @@ _FARTHEST = 1000.0
 """Metres. Some drivers mark "no reading" with the largest value that they can store."""
 
 
-def default_scale(dtype: np.dtype) -> float:
-    """Metres per unit: integers are millimetres and floats are metres."""
-    return 1.0 if dtype.kind == "f" else 0.001
+def default_scale(dtype: np.dtype, camera: Camera) -> float:
+    """Metres per unit: floats are metres, and integers millimetres unless the camera says."""
+    return 1.0 if dtype.kind == "f" else camera.depth_scale or 0.001
 
 
 def depth_array(depth: Array) -> Shaped[np.ndarray, "height width"]:
@@ -46,7 +46,11 @@ class DepthPicture:
         """Wrap a user's array, or say what is wrong with it."""
         values = depth_array(depth)
         camera.check_picture(*values.shape)
-        return cls(values, scale or default_scale(values.dtype), camera)
+        return cls(values, scale or default_scale(values.dtype, camera), camera)
+
+    def metres(self) -> np.ndarray:
+        """The whole picture; 0 without a reading."""
+        return self._metres(self.values)
 
     def sample(self, u: Array, v: Array) -> Array:
         """Metres at the pixels nearest to (u, v); 0 outside the picture or without a reading."""
@@ -56,8 +60,10 @@ class DepthPicture:
         index = xp.asarray(inside_row, dtype=xp.int64) * width + xp.asarray(
             inside_column, dtype=xp.int64
         )
-        metres = xp.asarray(self.values.reshape(-1)[index], dtype=xp.float32) * self.scale
-        valid = (
-            (inside_column == column) & (inside_row == row) & (metres > 0) & (metres < _FARTHEST)
-        )
-        return xp.where(valid, metres, 0.0)
+        inside = (inside_column == column) & (inside_row == row)
+        return self._metres(self.values.reshape(-1)[index]) * inside
+
+    def _metres(self, values: Array) -> Array:
+        xp = namespace(values)
+        metres = xp.asarray(values, dtype=xp.float32) * self.scale
+        return xp.where((metres > 0) & (metres < _FARTHEST), metres, 0.0)

@@ -27,11 +27,10 @@ _SUBPIXEL_BITS = 4
 
 def shaded(picture: DepthPicture) -> Picture:
     """The surface lit from the camera, paler when near; black where there is no reading."""
-    height, width = picture.values.shape
-    depth = picture.sample(np.arange(width, dtype=float), np.arange(height, dtype=float)[:, None])
+    depth = picture.metres()
     valid = depth > 0
     if not valid.any():
-        return np.zeros((height, width, 3), np.uint8)
+        return np.zeros((*depth.shape, 3), np.uint8)
     log_depth = np.log(np.where(valid, depth, depth.max()))
     near, far = np.percentile(log_depth[valid], [0.5, 99])
     remoteness = ((log_depth - near) / max(far - near, 0.3)).clip(0, 1).astype(np.float32)

@@ -15,3 +15,32 @@ def about(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+@contextmanager
+def decoding(expected: str) -> Iterator[None]:
+    """For a library's reading of a user's file. Given damage, a parser may raise anything."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
+        raise InputError(f"truncated or damaged ({cause}); expected {expected}") from error
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """For the imports of an optional library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(missing_extra(error, extra)) from error
+    except ImportError as error:
+        raise InputError(
+            f"the {extra} extra cannot load ({error}); install what it names"
+        ) from error
+
+
+def missing_extra(error: ModuleNotFoundError, extra: str) -> str:
+    return f"this needs {error.name}; install the extra with: pip install 'topohand[{extra}]'"

@@ -1,12 +1,13 @@
 """What a camera saw at one moment: colour, depth, or both from one viewpoint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.color import ColorPicture, rgb_array
 from topohand.depth import DepthPicture, depth_array
 from topohand.errors import InputError
+from topohand.registration import registered
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Frame:
             return cls(ColorPicture(rgb, camera), None, camera)
         if camera is None:
             raise InputError("depth needs a camera; use HandTracker(Camera(fx, fy, cx, cy))")
+        if sensor := camera.depth_camera:
+            sensor = replace(sensor, depth_scale=sensor.depth_scale or camera.depth_scale)
+            seen = registered(DepthPicture.checked(depth, sensor, depth_scale), camera)
+            return cls(
+                None if color is None else cls.checked(color, None, camera).color, seen, camera
+            )
         if color is None:
             return cls(None, DepthPicture.checked(depth, camera, depth_scale), camera)
 
@@ -54,7 +61,8 @@ def _cameras(camera: Camera, *sizes: tuple[int, int]) -> list[Camera]:
     if abs(width * depth_height - height * depth_width) > max(*sizes[0], *sizes[1]):
         raise InputError(
             f"the colour is {width} x {height} and the depth {depth_width} x {depth_height}, "
-            "another aspect ratio, so they cannot show the same view; align the depth to the colour"
+            "another aspect ratio, so they cannot show the same view; align the depth to the "
+            "colour, or give the camera a depth_camera"
         )
     own_width = camera.width or 2 * camera.cx
     own = min(sizes, key=lambda size: abs(own_width / size[0] - 1))

@@ -35,6 +35,15 @@ def frame(x: Float[Array, "*batch 3"], near_y: Float[Array, "*batch 3"]) -> Arra
     return namespace(x).stack([x, cross(z, x), z], axis=-1)
 
 
+def vertex_normals(vertices: Float[np.ndarray, "n 3"], faces: np.ndarray) -> np.ndarray:
+    a, b, c = vertices[faces.T]
+    sums = [
+        np.bincount(faces.ravel(), axis.repeat(3), len(vertices)) for axis in cross(b - a, c - a).T
+    ]
+    # A vertex of no face still needs a direction.
+    return unit(np.transpose(sums) + np.array([0, 0, 1e-9]))
+
+
 def rotation_from_vector(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3 3"]:
     """Rodrigues' formula, written with sinc so that it is smooth at zero."""
     xp = namespace(axis_angle)
@@ -42,6 +51,10 @@ def rotation_from_vector(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "
     skew = cross(identity, axis_angle[..., None, :])
     turns = length(axis_angle)[..., None, None] / xp.pi
     return identity + xp.sinc(turns) * skew + 0.5 * xp.sinc(turns / 2) ** 2 * (skew @ skew)
+
+
+def rotation_from_quaternion(xyzw: Float[np.ndarray, "4"]) -> Float[np.ndarray, "3 3"]:
+    return rotation_from_vector(_turn(xyzw[:3], xyzw[3:]))
 
 
 def turn_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Array:

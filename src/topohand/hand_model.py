@@ -223,6 +223,12 @@ def bone_axes(bones: Float[np.ndarray, "16 3"], backs: Float[np.ndarray, "16 3"]
     return frame(bones, backs)[..., ::-1] * [-1, 1, 1]
 
 
+def bone_ends(joints: Float[np.ndarray, "21 3"]) -> tuple[np.ndarray, np.ndarray]:
+    """Where each of the 16 parts of a posed hand pivots, and where it ends."""
+    rig = (joints[0] + (joints - joints[0]) / REACH_FROM_WRIST)[np.argsort(JOINT_ORDER)]
+    return rig[:PARTS], rig[PART_ENDS]
+
+
 def _shaped(points: Array, offsets: Array, shape: Array) -> Array:
     moved = shape @ offsets.reshape(len(offsets), -1)
     return points + moved.reshape(*shape.shape[:-1], *offsets.shape[1:])

@@ -1,6 +1,8 @@
 """The front door: checks what the caller gives, picks a backend, and answers in their frame."""
 
 import math
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -9,11 +11,13 @@ import numpy as np
 
 from topohand.arrays import Array
 from topohand.camera import Camera
-from topohand.errors import InputError
+from topohand.errors import InputError, about
 from topohand.frame import Frame
 from topohand.geometry import length
 from topohand.hand import Hand, HeldObject, wrist_pose
 from topohand.io.mano import read_mano
+from topohand.io.rows import Row
+from topohand.io.source import Source
 from topohand.mesh import MeshFitter
 from topohand.runtime.estimator import Sighting
 from topohand.runtime.networks import Weights
@@ -32,6 +36,8 @@ _READING_DOUBT, _HAND_DOUBT, _LENS_DOUBT = 0.04, 0.06, 0.3
 
 class HandTracker:
     """Finds hands in colour, depth or both: in stills with `detect`, or in a clip with `track`.
+
+    `predict` does either for a whole file or a live camera.
 
     Args:
         camera: Needed for depth. Colour without one is taken to have a normal lens.
@@ -82,39 +88,74 @@ class HandTracker:
         )
         self.camera, self.max_hands = camera, max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
-        self._mesh_fitter = MeshFitter(self._weights.hand_model) if mesh else None
+        self.hand_model = self._weights.hand_model
+        self._mesh_fitter = MeshFitter(self.hand_model) if mesh else None
         self._object_network = self._weights.objects if objects else None
         self.reset()
 
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
-        frame = Frame.checked(color, depth, self.camera, self.depth_scale)
-        return self._hands(frame, dict(enumerate(self._search(frame).find(self.max_hands))), {})
+        return self._detect(self._frame(color, depth))
 
     def track(
         self, color: Array | None = None, depth: Array | None = None, time: float | None = None
     ) -> list[Hand]:
         """The hands in the next frame of a clip, by id. Without `time` (seconds), 30 frames/s."""
-        frame = Frame.checked(color, depth, self.camera, self.depth_scale)
-        sightings = self._tracks.update(
-            self._search(frame), self.max_hands, None if time is None else float(time)
-        )
-        return self._hands(frame, sightings, self._last_boxes)
+        return self._track(self._frame(color, depth), None if time is None else float(time))
+
+    def predict(self, source: str | PathLike[str] | Source) -> Iterator[Row]:
+        """A row for each frame of a picture, folder, video, recording or camera, as a new clip."""
+        with closing(self.frames_and_rows(source)) as results:
+            yield from (row for _, row in results)
+
+    def frames_and_rows(
+        self, source: str | PathLike[str] | Source
+    ) -> Generator[tuple[Frame, Row], None, None]:
+        """`predict`, with each row's pictures and camera."""
+        source = source if isinstance(source, Source) else Source(source)
+        self.reset()
+        clock, last_time = 0.0, math.inf
+        with closing(source.frames(self.camera, self.depth_scale)) as frames:
+            for index, (capture, frame) in enumerate(frames):
+                if not capture.lacks_color:
+                    with about(capture.origin):
+                        self._check_has_color(frame)
+                if capture.time is None:
+                    hands = self._detect(frame)
+                else:
+                    # A recording's clock may be set back, and that of the tracks may not.
+                    clock, last_time = clock + max(capture.time - last_time, 0), capture.time
+                    hands = self._track(frame, clock)
+                camera: Literal["guessed", "given"] = "guessed" if capture.is_guess else "given"
+                yield frame, Row(index, capture.name, capture.time, camera, hands)
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
         self._tracks, self._last_boxes = Tracks(), dict[int, Box]()
 
-    def _search(self, frame: Frame) -> Search:
+    def _frame(self, color: Array | None, depth: Array | None) -> Frame:
+        self._check_has_color(frame := Frame.checked(color, depth, self.camera, self.depth_scale))
+        return frame
+
+    def _check_has_color(self, frame: Frame) -> None:
         if self._object_network and not frame.color:
             raise InputError("held objects are found in colour; give the colour picture too")
+
+    def _detect(self, frame: Frame) -> list[Hand]:
+        return self._hands(frame, dict(enumerate(self._search(frame).find(self.max_hands))), {})
+
+    def _track(self, frame: Frame, time: float | None) -> list[Hand]:
+        sightings = self._tracks.update(self._search(frame), self.max_hands, time)
+        return self._hands(frame, sightings, self._last_boxes)
+
+    def _search(self, frame: Frame) -> Search:
         return Search(self._weights, frame, self.hand_length or AVERAGE_HAND_LENGTH)
 
     def _hands(
         self, frame: Frame, sightings: dict[int, Sighting], boxes: dict[int, Box]
     ) -> list[Hand]:
         """`boxes` holds what each hand held in the last frame, and is brought up to date."""
-        for gone in boxes.keys() - sightings.keys():
+        for gone in boxes.keys() - (sightings.keys() if frame.color else ()):
             del boxes[gone]
         if self._object_network and frame.color:
             for id, sighting in sightings.items():

@@ -6,11 +6,12 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
-from topohand.errors import InputError
+from topohand.errors import InputError, missing_extra
 
 _COMMANDS = {
     "demo": "run on a bundled sample and write a picture",
-    "predict": "find the hands in colour or depth pictures",
+    "predict": "find the hands in pictures, recordings or a live camera",
+    "view": "show them in Rerun",
     "synth": "render a labelled set of colour and depth frames",
     "train": "train a network on renders, photos or a benchmark",
     "ablate": "train and tabulate the rows of the papers' ablations",
@@ -21,7 +22,6 @@ _TRAIN_EXTRA = {
     "filelock",
     "matplotlib",
     "scipy",
-    "yaml",
     "msgspec",
     "onnx",
     "onnxscript",
@@ -53,7 +53,7 @@ def _run(command: str, arguments: list[str]) -> None:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
             raise
-        _fail(f"this needs {error.name}; install the extra with: pip install 'topohand[train]'")
+        _fail(missing_extra(error, "train"))
     except BrokenPipeError:
         # The reader has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,7 +10,7 @@ from topohand.camera import Camera
 from topohand.datasets.records import Part, Sample, Split, inside, reading
 from topohand.depth import default_scale
 from topohand.errors import InputError
-from topohand.io.inputs import FrameFiles, Input
+from topohand.io.folders import FrameFiles, find_frames
 from topohand.io.pictures import read_depth
 
 _LONGEST_HAND = 0.5
@@ -20,7 +20,9 @@ def own(root: Path, part: Part, variant: str) -> Split:
     """A sample for each hand that has joints. A folder may hold `train/` and `test/`."""
     labels = inside(root / part if (root / part).is_dir() else root, "labels.json")
     camera = Camera.load(labels.with_name("camera.json"))
-    frames = {frame.path.stem: frame for frame in Input.find(labels.parent).frames}
+    frames = {frame.path.stem: frame for frame in find_frames(labels.parent)}
+    if camera.depth_camera:
+        raise InputError(f"{labels.parent}: to learn from, depth must be registered to the colour")
     with reading(labels):
         named = dict(json.loads(labels.read_bytes())).items()
         if missing := next((name for name, _ in named if name not in frames), None):
@@ -45,12 +47,12 @@ def _sample(frame: FrameFiles, camera: Camera, hand: dict) -> Sample:
         raise InputError(f"a side must be left or right, not {hand['side']!r}")
     corners = np.reshape(hand["held_corners"], (8, 3)) if hand.get("held_corners") else None
     color = frame.color if frame.must_be_depth else frame.path
-    depth = partial(_metres, frame.path) if frame.must_be_depth else None
+    depth = partial(_metres, frame.path, camera) if frame.must_be_depth else None
     return Sample(
         str(frame.path), camera, joints, hand["side"] == "left", color, depth, corners=corners
     )
 
 
-def _metres(path: Path) -> np.ndarray:
+def _metres(path: Path, camera: Camera) -> np.ndarray:
     depth = read_depth(path)
-    return depth * np.float32(default_scale(depth.dtype))
+    return depth * np.float32(default_scale(depth.dtype, camera))

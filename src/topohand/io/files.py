@@ -6,14 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+PARTIAL = ".partial"
+
+
+@contextmanager
+def under_construction(path: Path) -> Iterator[Path]:
+    """Yields `<path>.partial`, which takes the place of `path` only if the block completes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + PARTIAL)
+    yield partial
+    with partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write to `<path>.partial`, which takes the place of `path` only if the block completes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
+    with under_construction(path) as partial, partial.open("wb") as file:
         yield file
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

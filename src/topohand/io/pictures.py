@@ -4,13 +4,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from topohand.errors import InputError
+from topohand.camera import Camera
+from topohand.errors import InputError, about
 from topohand.io.files import replacing
 
 FORMATS = {
@@ -23,6 +25,7 @@ FORMATS = {
     ".bmp": "BMP",
 }
 LARGEST_MEGAPIXELS = 128
+_TOO_LARGE = f"over the limit of {LARGEST_MEGAPIXELS} megapixels; shrink the picture"
 _DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
 _LENSES = range(8, 5000)
 """Millimetres. Cameras write 0 for "unknown"."""
@@ -32,71 +35,99 @@ _LENSES = range(8, 5000)
 class Photo:
     values: UInt8[np.ndarray, "height width 3"]
     """RGB, upright."""
-    millimetres: float | None
-    """The 35 mm-equivalent focal length, if the file gives one."""
+    camera: Camera | None = None
+    """A guess from the 35 mm-equivalent focal length, if the file gives one."""
 
 
-def holds_depth(path: Path) -> bool:
-    """One channel of 16 bits or more is depth; any other picture is a photo."""
-    with _opened(path) as picture:
-        return picture.mode in _DEPTH_MODES
+def read_picture(path: Path) -> Photo | np.ndarray:
+    """One channel of 16 bits or more is depth, in the unit it was saved in; else it is a photo."""
+    with about(path):
+        return _load(path)
+
+
+def decode_picture(data: bytes) -> Photo | np.ndarray:
+    return _load(BytesIO(data))
 
 
 def read_depth(path: Path) -> np.ndarray:
-    """A one-channel 16-bit, 32-bit or float picture, in the unit it was saved in."""
-    with _opened(path) as picture:
-        if picture.mode not in _DEPTH_MODES:
-            raise InputError(
-                f"{path}: an 8-bit or colour picture holds no distances, so it cannot be depth; "
-                "give the sensor's raw depth as a one-channel 16-bit or float picture"
-            )
-        return np.asarray(picture)
+    return as_depth(read_picture(path), path)
 
 
 def read_color(path: Path) -> Photo:
-    """A photo as a viewer shows it: turned by its EXIF, and white where it is transparent."""
-    with _opened(path) as picture:
-        if picture.mode in _DEPTH_MODES:
-            raise InputError(
-                f"{path}: one channel of 16 bits or more is depth, but a photo belongs here; "
-                "keep depth in a depth/ folder, or give it after --depth"
-            )
-        lens = picture.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.has_transparency_data:
-            rgba = np.asarray(picture.convert("RGBA"))
-            values = np.where(rgba[..., 3:] == 0, np.uint8(255), rgba[..., :3])
-        else:
-            values = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
-        return Photo(values, float(lens) if lens and lens in _LENSES else None)
+    return as_color(read_picture(path), path)
+
+
+def picture_of(values: np.ndarray) -> Photo | np.ndarray:
+    """RGB has three axes, and depth two."""
+    return Photo(values) if values.ndim == 3 else values
+
+
+def as_depth(picture: Photo | np.ndarray, path: Path) -> np.ndarray:
+    if isinstance(picture, Photo):
+        raise InputError(
+            f"{path}: an 8-bit or colour picture holds no distances, so it cannot be depth; "
+            "give the sensor's raw depth as a one-channel 16-bit or float picture"
+        )
+    return picture
+
+
+def as_color(picture: Photo | np.ndarray, path: Path) -> Photo:
+    if not isinstance(picture, Photo):
+        raise InputError(
+            f"{path}: one channel of 16 bits or more is depth, but a photo belongs here; "
+            "keep depth in a depth/ folder, or give it after --depth"
+        )
+    return picture
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > LARGEST_MEGAPIXELS * 10**6:
+        raise InputError(_TOO_LARGE)
+
+
+def _load(file: Path | BytesIO) -> Photo | np.ndarray:
+    with _opened(file) as picture:
+        return np.asarray(picture) if picture.mode in _DEPTH_MODES else _as_shown(picture)
+
+
+def _as_shown(picture: Image.Image) -> Photo:
+    """As a viewer shows it: turned by its EXIF, and white where it is transparent."""
+    lens = picture.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+    ImageOps.exif_transpose(picture, in_place=True)
+    if picture.has_transparency_data:
+        rgba = np.asarray(picture.convert("RGBA"))
+        values = np.where(rgba[..., 3:] == 0, np.uint8(255), rgba[..., :3])
+    else:
+        values = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+    return Photo(
+        values, Camera.guess(*picture.size, float(lens)) if lens and lens in _LENSES else None
+    )
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    """A single picture within the size limit. What goes wrong in the block names the file."""
-    too_large = f"{path}: over the limit of {LARGEST_MEGAPIXELS} megapixels; shrink the picture"
+def _opened(file: Path | BytesIO) -> Iterator[Image.Image]:
+    """A single picture within the size limit."""
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=[*FORMATS.values()]) as picture,
+            Image.open(file, formats=[*FORMATS.values()]) as picture,
         ):
-            if picture.width * picture.height > LARGEST_MEGAPIXELS * 10**6:
-                raise InputError(too_large)
+            check_size(*picture.size)
             # A phone's JPEG (MPO) often carries a preview or a gain map after the photo.
             if getattr(picture, "is_animated", False) and picture.format != "MPO":
-                raise InputError(f"{path}: holds several frames; save each as a file of its own")
+                raise InputError("holds several frames; save each as a file of its own")
             yield picture
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(too_large) from error
+        raise InputError(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise InputError(
-            f"{path}: truncated, or not a picture; give a JPEG, PNG, WebP, TIFF or BMP"
+            "truncated, or not a picture; give a JPEG, PNG, WebP, TIFF or BMP"
         ) from error
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or f"truncated or damaged ({error})"
-        raise InputError(f"{path}: {cause}; check the file, or copy it again") from error
+        raise InputError(f"{cause}; check the file, or copy it again") from error
 
 
 def write_picture(path: Path, picture: np.ndarray, is_drawing: bool = False) -> None:

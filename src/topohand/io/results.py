@@ -1,35 +1,74 @@
-"""Results as JSON Lines: one row for each frame."""
+"""Results files. Whatever the format, rows first go to disk one by one, as JSON Lines."""
 
 import json
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, Literal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO
 
-import numpy as np
+import orjson
 
-from topohand.hand import Hand
+from topohand.errors import InputError, about, decoding
+from topohand.io.files import PARTIAL, replacing
+from topohand.io.rows import Plain, Row
 
-_DECIMALS = 6
-"""A micrometre."""
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
-
-@dataclass(frozen=True)
-class Row:
-    frame: int
-    source: str
-    time: float | None
-    camera: Literal["given", "guessed"]
-    hands: list[Hand]
-
-    def json_line(self, with_objects: bool = False) -> bytes:
-        """With objects, a hand that holds nothing says so."""
-        empty = {"held_object": None} if with_objects else {}
-        hands = [empty | plain for plain in map(_plain, self.hands)]
-        return json.dumps(vars(self) | {"hands": hands}).encode() + b"\n"
+Write = Callable[[Row], None]
+Convert = Callable[[Path, Iterable[Plain]], None]
+"""Writes a whole file from its rows."""
 
 
-def _plain(value: Any) -> Any:
-    """Records become objects, without the fields that were not asked for."""
-    if is_dataclass(value):
-        named = {field.name: getattr(value, field.name) for field in fields(value)}
-        return {name: _plain(member) for name, member in named.items() if member is not None}
-    return value if isinstance(value, str) else np.round(value, _DECIMALS).tolist()
+def read_results(path: str | PathLike[str]) -> Iterator[Row]:
+    """The rows of JSON Lines, NPZ or Parquet; or the finished ones of a `.partial` file."""
+    path = Path(path)
+    with about(path):
+        if path.suffix.lower() == ".npz":
+            from topohand.io.npz import read_npz as read
+        elif path.suffix.lower() == ".parquet":
+            from topohand.io.parquet import read_parquet as read
+        else:
+            read = _read_lines
+        with decoding("the results of `topohand predict`"):
+            yield from map(Row.from_plain, read(path))
+
+
+@contextmanager
+def writing_rows(path: Path | None, with_objects: bool, convert: Convert | None) -> Iterator[Write]:
+    """To standard output if there is no `path`, and as JSON Lines if there is no `convert`."""
+    if path is None:
+        yield _line_writer(sys.stdout.buffer, with_objects)
+    elif convert is None:
+        with replacing(path) as file:
+            yield _line_writer(file, with_objects)
+    else:
+        journal = path.with_name(f"{path.name}.jsonl{PARTIAL}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with journal.open("wb") as file:
+            yield _line_writer(file, with_objects)
+        convert(path, _read_lines(journal))
+        journal.unlink()
+
+
+def _line_writer(file: BinaryIO, with_objects: bool) -> Write:
+    def write(row: Row) -> None:
+        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+        file.write(orjson.dumps(row.plain(with_objects), option=options))
+        file.flush()
+
+    return write
+
+
+def _read_lines(path: Path) -> Iterator[Plain]:
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(4))
+    with path.open(encoding=encoding, errors="replace") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    yield orjson.loads(line)
+            except orjson.JSONDecodeError as error:
+                if line.endswith("\n") or path.suffix != PARTIAL:
+                    raise InputError(f"line {number} is truncated, or is not JSON") from error

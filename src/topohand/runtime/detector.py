@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
 
+from topohand.camera import Camera
 from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
 from topohand.geometry import length, sideways_gap
@@ -15,6 +17,7 @@ from topohand.skeleton import AVERAGE_HAND_LENGTH
 _LEAST_LOG_ODDS = -1.5
 _AGREEMENT, _EXCLUSION = 0.05, 0.08
 """Metres: votes this near the strongest are averaged with it, and this near are spent by it."""
+_WIDEST_RAY = 3.75
 _SIZE_DISAGREEMENT = 0.08
 """Metres between two votes in one direction, for each unit of the log of their distances' ratio."""
 
@@ -33,9 +36,10 @@ def propose_in_depth(network: Network, picture: DepthPicture) -> Iterator[Propos
     """Likeliest first."""
     camera, (height, width) = picture.camera, picture.values.shape
     focal, stride, multiple = (network.card["view"][key] for key in ("focal", "stride", "multiple"))
-    x = _rays(width, camera.fx, camera.cx, focal, multiple)
-    y = _rays(height, camera.fy, camera.cy, focal, multiple)
-    depth = picture.sample(x * camera.fx + camera.cx, y[:, None] * camera.fy + camera.cy)
+    left, top, right, bottom = _field_of_view(camera, width, height)
+    x, y = _rays(left, right, focal, multiple), _rays(top, bottom, focal, multiple)
+    pixels = camera.distort(x * camera.fx + camera.cx, y[:, None] * camera.fy + camera.cy)
+    depth = picture.sample(*pixels)
     votes = network.run(depth)
 
     voter_depth = depth[::stride, ::stride]
@@ -70,9 +74,8 @@ def _color_votes(network: Network, picture: ColorPicture) -> tuple[np.ndarray, .
         votes[name][row, column] for name in ("logit", "offset", "length", "heading")
     )
     pixels = stride * np.c_[column, row] + offset
-    rays = np.c_[(pixels - [camera.cx, camera.cy]) / [camera.fx, camera.fy], np.ones(len(row))]
     depth = (camera.fx * camera.fy) ** 0.5 * AVERAGE_HAND_LENGTH / size
-    return rays * depth[:, None], np.c_[heading, np.zeros(len(row))], logit
+    return camera.lift(np.c_[pixels, depth]), np.c_[heading, np.zeros(len(row))], logit
 
 
 def _tally(
@@ -90,9 +93,15 @@ def _tally(
         say = say * (gap > _EXCLUSION)
 
 
-def _rays(
-    pixels: int, focal: float, principal: float, new_focal: float, multiple: int
-) -> np.ndarray:
-    """x / z along one axis of the detector's view, which covers the picture and a little more."""
-    count = multiple * int(np.ceil(pixels * new_focal / focal / multiple))
-    return (np.arange(count) - (count - 1) / 2) / new_focal + ((pixels - 1) / 2 - principal) / focal
+@lru_cache(8)
+def _field_of_view(camera: Camera, width: int, height: int) -> tuple[float, ...]:
+    """x / z and y / z at the middle of the picture's left, top, right and bottom edges."""
+    u, v = [-0.5, camera.cx, width - 0.5, camera.cx], [camera.cy, -0.5, camera.cy, height - 0.5]
+    edges = camera.lift(np.c_[u, v, np.ones(4)])[range(4), [0, 1, 0, 1]]
+    return tuple(edges.clip(-_WIDEST_RAY, _WIDEST_RAY).tolist())
+
+
+def _rays(first: float, last: float, focal: float, multiple: int) -> np.ndarray:
+    """Along one axis of the detector's view, which covers the picture and a little more."""
+    count = multiple * max(1, int(np.ceil((last - first) * focal / multiple - 1e-9)))
+    return (np.arange(count) - (count - 1) / 2) / focal + (first + last) / 2

@@ -1,9 +1,14 @@
 """Steadies a tracked hand without making it lag."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
 from topohand.geometry import length
+from topohand.runtime.estimator import Sighting
+from topohand.skeleton import hand_centre, hand_length
 
 _RESTING_GAIN = 0.2
 """The share of a small change that is believed, at 30 frames a second."""
@@ -43,6 +48,47 @@ class JointFilter:
         velocity_gain = min(common_gain**2 / (2 - common_gain), 0.7)
         self._velocity = self._velocity + velocity_gain * common / max(seconds, 1 / 240)
         return self._joints
+
+
+class Build:
+    """A track's one size and shape: the means of its sightings, each weighted by its certainty."""
+
+    def __init__(self, assumed_length: float) -> None:
+        self._length, self._shape = _Mean(assumed_length), _Mean(0.0)
+        self._fullness = _Mean(1.0)
+        """The share of that length which the joints reach."""
+
+    @property
+    def length(self) -> float:
+        return float(self._length.value)
+
+    def learn(self, sighting: Sighting) -> None:
+        weight = float(sighting.uncertainty.mean()) ** -2
+        self._fullness.add(hand_length(sighting.joints) / sighting.length, weight)
+        if sighting.is_measured:
+            self._length.add(sighting.length, weight)
+        if sighting.hints:
+            self._shape.add(sighting.hints.shape, weight)
+
+    def impose(self, sighting: Sighting) -> Sighting:
+        centre, hints = hand_centre(sighting.joints), sighting.hints
+        zoom = self.length * self._fullness.value / hand_length(sighting.joints)
+        return replace(
+            sighting,
+            joints=centre + zoom * (sighting.joints - centre),
+            length=self.length,
+            hints=replace(hints, shape=self._shape.value) if hints else None,
+        )
+
+
+class _Mean:
+    def __init__(self, until_first: float) -> None:
+        self.value: Any = until_first
+        self._weight = 0.0
+
+    def add(self, value: np.ndarray | float, weight: float) -> None:
+        self._weight += weight
+        self.value = self.value + (value - self.value) * (weight / self._weight)
 
 
 def _gain(surprise: np.ndarray | float, resting: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from topohand.geometry import length
 from topohand.runtime.estimator import Aim, Sighting
 from topohand.runtime.finder import SURE_OF_SIDE
 from topohand.runtime.search import Search
-from topohand.runtime.smoothing import JointFilter
+from topohand.runtime.smoothing import Build, JointFilter
 
 _DEFAULT_INTERVAL = 1 / 30
 _CHECK_INTERVAL = 0.15
@@ -28,12 +28,11 @@ class _Track:
     is_left: bool
     side_evidence: float
     seen_at: float
-    length: float
-    """Of the last sighting. Smoothing shortens a moving hand, which must not feed back."""
+    build: Build
     missed_frames: int = 0
 
     def expected(self, time: float) -> Aim:
-        return Aim.at(self.filter.predict(time - self.seen_at), self.is_left, self.length)
+        return Aim.at(self.filter.predict(time - self.seen_at), self.is_left, self.build.length)
 
     def update(self, sighting: Sighting, time: float) -> Sighting:
         agreement = 1 if sighting.is_left == self.is_left else -1
@@ -41,8 +40,9 @@ class _Track:
         self.is_left ^= evidence < 0
         self.side_evidence = min(abs(evidence), _MOST_SIDE_EVIDENCE)
         joints = self.filter.update(sighting.joints, sighting.uncertainty, time - self.seen_at)
-        self.seen_at, self.length, self.missed_frames = time, sighting.length, 0
-        return replace(sighting, joints=joints, is_left=self.is_left)
+        self.seen_at, self.missed_frames = time, 0
+        self.build.learn(sighting)
+        return self.build.impose(replace(sighting, joints=joints, is_left=self.is_left))
 
 
 class Tracks:
@@ -117,7 +117,7 @@ class Tracks:
             return id
         id = next(self._new_ids)
         self._tracks[id] = _Track(
-            JointFilter(sighting.joints), sighting.is_left, 0.0, time, sighting.length
+            JointFilter(sighting.joints), sighting.is_left, 0.0, time, Build(sighting.length)
         )
         return id
 

@@ -1,0 +1,57 @@
+"""What every kind of input is read into."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from topohand.camera import Camera
+
+
+@dataclass(frozen=True)
+class Capture:
+    """One frame, and what its own files say about it."""
+
+    origin: Path
+    color: np.ndarray | None
+    depth: np.ndarray | None
+    time: float | None = None
+    camera: Camera | None = None
+    is_guess: bool = False
+    """Of `camera`."""
+    depth_scale: float | None = None
+    lacks_color: bool = False
+    """Where the frames around it have some."""
+
+    @property
+    def picture(self) -> np.ndarray:
+        """The colour, or else the depth."""
+        picture = self.depth if self.color is None else self.color
+        assert picture is not None
+        return picture
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.picture.shape[1], self.picture.shape[0]
+
+    @property
+    def name(self) -> str:
+        return os.fsencode(self.origin.name).decode(errors="replace")
+
+
+Captures = Generator[Capture, None, None]
+Reader = Callable[[Camera | None], Captures]
+"""Given the user's camera, so that it need not look for what that makes needless."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    captures: Reader
+    places: Sequence[Path] = ()
+    """The files and folders that it reads."""
+    count: int | None = None
+    origins: Sequence[Path] = ()
+    """Of each frame, if each has a file of its own."""
+    is_live: bool = False

@@ -1,0 +1,116 @@
+"""Frames and their hands on a timeline in Rerun."""
+
+from pathlib import Path
+
+import numpy as np
+
+from topohand.box import BOX
+from topohand.camera import Camera
+from topohand.errors import needs_extra
+from topohand.frame import Frame
+from topohand.geometry import vertex_normals
+from topohand.hand import Hand
+from topohand.io.rows import Row
+from topohand.skeleton import HAND
+
+with needs_extra("view"):
+    import rerun as rr
+    import rerun.blueprint as layout
+
+_MOST_POINTS = 20_000
+_SIDE_COLOURS, _BOX_COLOUR = {"left": (56, 176, 255), "right": (255, 150, 48)}, (255, 235, 60)
+_CAMERA, _PICTURE = "world/camera", "world/camera/picture"
+
+
+class Viewer:
+    def __init__(self, file: Path | None) -> None:
+        """Opens a window, or else saves to `file`."""
+        self._stream, self._shown = rr.RecordingStream("topohand"), set[str]()
+        self._start: float | None = None
+        views = layout.Horizontal(
+            layout.Spatial3DView(origin="world", contents=["world/**", f"- {_PICTURE}/**"]),
+            layout.Spatial2DView(origin=_CAMERA),
+        )
+        if file:
+            self._stream.save(file, views)
+        else:
+            self._stream.spawn(default_blueprint=views)
+
+    def close(self) -> None:
+        self._stream.flush()
+        self._stream.disconnect()
+
+    def show(self, frame: Frame, row: Row) -> None:
+        picture = frame.color or frame.depth
+        assert picture
+        camera = picture.camera
+        if row.frame == 0:
+            is_upright = camera.world_from_camera is not None
+            axes = rr.ViewCoordinates.RIGHT_HAND_Z_UP if is_upright else rr.ViewCoordinates.RDF
+            self._stream.log("world", axes, static=True)
+        self._stream.set_time("frame", sequence=row.frame)
+        if row.time is not None:
+            self._start = row.time if self._start is None else self._start
+            self._stream.set_time("time", duration=row.time - self._start)
+
+        pose = np.eye(4) if camera.world_from_camera is None else camera.world_from_camera
+        self._stream.log(
+            _CAMERA,
+            rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]),
+            rr.Pinhole(
+                image_from_camera=camera.matrix(),
+                resolution=picture.values.shape[1::-1],
+                image_plane_distance=0.1,
+            ),
+        )
+        things = _pictures(frame)
+        for hand in row.hands:
+            things |= _hand(hand, camera)
+        for gone in self._shown - things.keys():
+            self._stream.log(gone, rr.Clear(recursive=False))
+        for name, thing in things.items():
+            self._stream.log(name, thing)
+        self._shown = set(things)
+
+
+def _pictures(frame: Frame) -> dict[str, rr.AsComponents]:
+    things: dict[str, rr.AsComponents] = {}
+    if frame.color:
+        things[f"{_PICTURE}/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
+    if not frame.depth:
+        return things
+    metres, camera = frame.depth.metres(), frame.depth.camera
+    if not frame.color:
+        millimetres = (1000 * metres).clip(0, 65535).astype(np.uint16)
+        things[f"{_PICTURE}/depth"] = rr.DepthImage(millimetres, meter=1000)
+    stride = int(np.ceil(np.sqrt(metres.size / _MOST_POINTS)))
+    rows, columns = stride * np.array(np.nonzero(metres[::stride, ::stride]))
+    points, colours = camera.lift(np.c_[columns, rows, metres[rows, columns]]), None
+    if frame.color:
+        last = np.subtract(frame.color.values.shape[1::-1], 1)
+        u, v = frame.color.camera.project(points).round().clip(0, last).astype(int).T
+        colours = frame.color.values[v, u]
+    return things | {"world/points": rr.Points3D(camera.to_world(points), colors=colours)}
+
+
+def _hand(hand: Hand, camera: Camera) -> dict[str, rr.AsComponents]:
+    name, colour, bones = f"hands/{hand.id}", _SIDE_COLOURS[hand.side], np.array(HAND.bones)
+    # Rerun's pixel centres lie at halves.
+    pixels = camera.project(camera.from_world(hand.joints)) + 0.5
+    things: dict[str, rr.AsComponents] = {
+        f"world/{name}/skeleton": rr.LineStrips3D(hand.joints[bones], colors=colour, radii=0.002),
+        f"{_PICTURE}/{name}/skeleton": rr.LineStrips2D(pixels[bones], colors=colour),
+    }
+    if mesh := hand.mesh:
+        things[f"world/{name}/mesh"] = rr.Mesh3D(
+            vertex_positions=mesh.vertices,
+            triangle_indices=mesh.faces,
+            vertex_normals=vertex_normals(mesh.vertices, mesh.faces),
+            albedo_factor=colour,
+        )
+    if held := hand.held_object:
+        edges = held.corners[np.array(BOX.bones)]
+        things[f"world/{name}/object"] = rr.LineStrips3D(edges, colors=_BOX_COLOUR, radii=0.001)
+        edges = camera.project(camera.from_world(held.corners))[np.array(BOX.bones)] + 0.5
+        things[f"{_PICTURE}/{name}/object"] = rr.LineStrips2D(edges, colors=_BOX_COLOUR)
+    return things
