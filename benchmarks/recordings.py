@@ -6,7 +6,7 @@ from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from processes import whole_process
+from measuring import whole_process
 
 from topohand import HandTracker, Source
 from topohand.io.folders import find_frames

@@ -6,15 +6,12 @@ MediaPipe's full model is always given the colour, and finds the hand alone.
 
 import argparse
 import os
-import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import mediapipe
-import numpy as np
-from processes import whole_process
+from measuring import summary, timed, whole_process
 
 from topohand import Camera, HandTracker
 from topohand.io.folders import find_frames
@@ -47,16 +44,6 @@ CASES = {
 }
 
 
-def timed(find: Callable[..., object], frames: Sequence[tuple]) -> list[tuple]:
-    """For each frame, milliseconds and whether a hand was found."""
-    rows = []
-    for frame in frames:
-        began = time.perf_counter()
-        hands = find(*frame)
-        rows.append((1000 * (time.perf_counter() - began), bool(hands)))
-    return rows
-
-
 def zoomed(frames: list, zoom: float) -> list:
     blend = cv2.INTER_LINEAR if frames[0].ndim == 3 else cv2.INTER_NEAREST_EXACT
     return [cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=blend) for frame in frames]
@@ -79,14 +66,9 @@ def compare(depths: list, colours: list, camera: Camera, case: Case, passes: int
             theirs += timed(
                 lambda colour: peer.process(colour).multi_hand_landmarks, list(zip(colours))
             )
-    cells, means = [], []
-    for rows in (ours, theirs):
-        # The first pass warms both up.
-        times, found = np.array(rows[len(depths) :]).T
-        means.append(times.mean())
-        median, tail = np.percentile(times, [50, 95])
-        cells.append(f"{times.mean():.1f} / {median:.1f} / {tail:.1f} | {found.mean():.0%}")
-    return f"{' | '.join(cells)} | {means[1] / means[0]:.1f}x"
+    # The first pass warms both up.
+    (mean, cells), (peer_mean, peer_cells) = (summary(x[len(depths) :]) for x in (ours, theirs))
+    return f"{cells} | {peer_cells} | {peer_mean / mean:.1f}x"
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ def recordings(tmp_path):
     bag = Recorder(folder / "a.bag")
     bag.picture("/depth/image", 0, DEPTH)
     bag.save()
-    for stray in ("._a.mkv", "Thumbs.db", "notes.txt"):
+    for stray in ("._a.mkv", "Thumbs.db", "notes.txt", "a.jpg", "día 2/poses.npy"):
         (folder / stray).write_bytes(b"\0")
     return folder
 
@@ -47,6 +47,7 @@ def test_a_broken_recording_costs_no_other_and_a_second_run_does_only_the_rest(
     assert outcome.status == 2
     assert [str(broken) in line for line in outcome.err.splitlines()] == [True, False]
     assert hands_in(out) == COUNTS
+    assert not list(out.rglob("*.partial"))
 
     finished = {path: path.stat().st_mtime_ns for path in out.rglob("*.jsonl")}
     write_video(broken, [DEPTH])

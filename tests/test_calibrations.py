@@ -63,6 +63,7 @@ FILES = {
     "excel.csv": (SNAPSHOT.replace(",", ";").replace(".", ","), staging.CAMERA),
     "K.txt": ("# saved by numpy\n6.005e+02 0 320\n0 601 241.5\n0.0 0.0 1.0\n", BARE),
     "K.csv": ("600.5,0,320\n0,601,241.5\n0,0,1", BARE),
+    "excel K.csv": ('"600,5";0;320\n0;601;241,5\n0;0;1', BARE),
     "printed.txt": (str(np.reshape(K, (3, 3))), BARE),
     "4x4.txt": ("600.5 0 320 0\n0 601 241.5 0\n0 0 1 0\n0 0 0 1\n", BARE),
     "fisheye.yaml": (

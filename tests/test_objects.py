@@ -123,6 +123,17 @@ def test_the_fields_of_a_held_object_agree_and_follow_the_world_frame(grasp):
         assert held.pixels == pytest.approx(hand.held_object.pixels)
 
 
+@pytest.mark.parametrize("zoom", [0.6, 1.9])
+def test_another_focal_length_gives_the_same_box(grasp, zoom):
+    picture = ColorPicture(grasp.color, CAMERA).zoomed(zoom)
+    (usual,), (hand,) = (
+        HandTracker(camera, objects=True).detect(color, grasp.depth)
+        for camera, color in ((CAMERA, grasp.color), (picture.camera, picture.values))
+    )
+    gaps = np.linalg.norm(hand.held_object.corners - usual.held_object.corners[:, None], axis=2)
+    assert gaps.min(1).mean() < 0.015
+
+
 def test_a_still_clip_keeps_its_box(grasp):
     tracker = HandTracker(CAMERA, objects=True)
     boxes = [tracker.track(grasp.color, grasp.depth)[0].held_object.corners for _ in range(8)]

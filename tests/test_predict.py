@@ -155,6 +155,7 @@ def test_mesh_files_hold_the_meshes_of_the_rows(topohand, recording, tmp_path, n
     topohand("predict", recording, "--out", out).assert_refused(out, "one frame")
     empty = recording / "depth/2.PNG"
     topohand("predict", empty, *CAMERA, "--out", out).assert_refused(empty, "no hand")
+    assert not list(tmp_path.glob("*.partial"))
 
 
 def test_a_broken_frame_keeps_earlier_rows_and_earlier_results(topohand, recording, tmp_path):

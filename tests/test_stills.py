@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from scipy.stats import spearmanr
 from staging import CAMERA, box, gap_mm, hand, metres, millimetres
 
 from topohand import Camera, HandTracker, InputError
+from topohand.synth import recordings
+from topohand.train.scoring import TEST_SETS
 
 TRUTH = hand()
 DEPTH = millimetres(TRUTH)
@@ -132,6 +135,16 @@ def test_hidden_joints_are_less_certain(plain):
     hidden = only_hand(millimetres(TRUTH, screen))
     tips = [8, 12, 16]
     assert hidden.uncertainty[tips].mean() > 1.5 * plain.uncertainty[tips].mean()
+
+
+def test_uncertainty_predicts_the_error():
+    tracker, errors, doubts = HandTracker(recordings.CAMERA, max_hands=1), [], []
+    for frame in recordings.record(TEST_SETS["air"].mix, 24, seed=5):
+        for found, truth in zip(tracker.detect(depth=frame.depth), frame.hands, strict=False):
+            errors += list(np.linalg.norm(found.joints - truth.joints, axis=1))
+            doubts += list(found.uncertainty)
+    assert spearmanr(errors, doubts).statistic > 0.4
+    assert np.median(doubts) == pytest.approx(np.median(errors), rel=0.3)
 
 
 def test_the_world_frame_moves_everything_but_pixels(plain):

@@ -29,11 +29,11 @@ def joints_by(weights, kind):
     return sighting.joints
 
 
-@pytest.mark.parametrize("name", ["air", "table", "empty", "rgbd-table", "color-dark"])
+@pytest.mark.parametrize("name", ["air", "table", "empty", "rgbd-table", "color-dark", "grasps"])
 def test_the_shipped_weights_score_what_their_cards_say(name):
-    networks = Weights().color if TEST_SETS[name].color else Weights().depth
-    stored = networks.estimator.card["scores"][name]
-    assert stored == networks.detector.card["scores"][name]
+    files = SHIPPED.glob(f"{TEST_SETS[name].subject}-*.onnx")
+    stored, *others = (Network.load(file).card["scores"][name] for file in files)
+    assert all(other == stored for other in others)
     assert score(None, name, stored["frames"]) == pytest.approx(stored, rel=0.03, abs=0.02)
 
 

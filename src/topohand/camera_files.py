@@ -39,9 +39,11 @@ def _parse(text: str) -> object:
         return json.loads(text)
     if text.startswith("<"):
         return _from_xml(ElementTree.fromstring(text))
-    if re.fullmatch(r"[-+.eE\d\s,;\[\]]+", bare := re.sub(r"#.*", "", text)):
+    if re.fullmatch(r'[-+.eE\d\s,;"\[\]]+', bare := re.sub(r"#.*", "", text)):
+        # A spreadsheet that writes decimal commas parts its cells with semicolons.
+        bare = bare.replace(",", ".") if ";" in bare and "[" not in bare else bare
         return {BARE_MATRIX: re.findall(r"[-+.eE\d]+", bare)}
-    if heading := re.search(r'^"?Resolution x"?([,;])', text, re.MULTILINE):
+    if heading := re.search(r'Resolution x"?([,;\t])', text):
         rows = csv.reader(text.splitlines(), delimiter=heading[1])
         return {row[0]: row[1].replace(",", ".") for row in rows if len(row) > 1}
     return _from_yaml(text)

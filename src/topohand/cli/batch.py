@@ -84,10 +84,9 @@ def _recordings(place: Path, visited: set[Path]) -> Iterator[Path]:
     elif place.is_dir() and place.resolve() not in visited:
         visited.add(place.resolve())
         children = visible_in(place)
-        if pictures_among(children):
-            yield place
-        for child in children:
-            yield from _recordings(child, visited)
+        inside = [recording for child in children for recording in _recordings(child, visited)]
+        # Beside recordings, pictures and arrays are thumbnails, poses and calibrations.
+        yield from inside or ([place] if pictures_among(children) else [])
 
 
 def _job(options: Predict, recording: Path, out: Path) -> Predict:

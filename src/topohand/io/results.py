@@ -3,7 +3,8 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
@@ -38,27 +39,31 @@ def read_results(path: str | PathLike[str]) -> Iterator[Row]:
 @contextmanager
 def writing_rows(path: Path | None, with_objects: bool, convert: Convert | None) -> Iterator[Write]:
     """To standard output if there is no `path`, and as JSON Lines if there is no `convert`."""
-    if path is None:
-        yield _line_writer(sys.stdout.buffer, with_objects)
-    elif convert is None:
-        with replacing(path) as file:
-            yield _line_writer(file, with_objects)
-    else:
-        journal = path.with_name(f"{path.name}.jsonl{PARTIAL}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with journal.open("wb") as file:
-            yield _line_writer(file, with_objects)
-        convert(path, _read_lines(journal))
+    journal = path.with_name(f"{path.name}.jsonl{PARTIAL}") if path and convert else None
+    with ExitStack() as opened:
+
+        @cache
+        def file() -> BinaryIO:
+            """A run that fails before its first row leaves nothing, and replaces nothing."""
+            if journal:
+                journal.parent.mkdir(parents=True, exist_ok=True)
+                return opened.enter_context(journal.open("wb"))
+            return opened.enter_context(replacing(path)) if path else sys.stdout.buffer
+
+        def write(row: Row) -> None:
+            options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+            file().write(orjson.dumps(row.plain(with_objects), option=options))
+            file().flush()
+
+        yield write
+    if path and convert and journal:
+        try:
+            convert(path, _read_lines(journal))
+        except InputError:
+            # The rows make no such file, as when none has a hand to give a mesh.
+            journal.unlink()
+            raise
         journal.unlink()
-
-
-def _line_writer(file: BinaryIO, with_objects: bool) -> Write:
-    def write(row: Row) -> None:
-        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-        file.write(orjson.dumps(row.plain(with_objects), option=options))
-        file.flush()
-
-    return write
 
 
 def _read_lines(path: Path) -> Iterator[Plain]:

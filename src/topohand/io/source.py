@@ -76,6 +76,7 @@ class Source:
         return in_background(frames, feed.is_live) if is_worthwhile else frames
 
     def _frames(self, given: Camera | None, depth_scale: float | None) -> Frames:
+        index = None
         with closing(self.feed.captures(given)) as captures:
             for index, capture in enumerate(captures):
                 if capture.time is None and self.fps:
@@ -85,6 +86,8 @@ class Source:
                     frame = self._frame(capture, camera, depth_scale or capture.depth_scale)
                 is_guess = not given and (capture.is_guess or not capture.camera)
                 yield replace(capture, is_guess=is_guess), frame
+        if index is None:
+            raise InputError(f"{self.place}: has no frames; check that the recording was started")
 
     def _frame(self, capture: Capture, camera: Camera | None, scale: float | None) -> Frame:
         if camera is None and capture.depth is not None:

@@ -1,8 +1,12 @@
-"""Measures a whole `topohand predict` process."""
+"""Times a call on each frame, or a whole `topohand predict` process."""
 
 import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 # A child's peak memory starts from its parent's, so a small process must do the launching.
 LAUNCHER = """
@@ -11,6 +15,23 @@ began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+
+
+def timed(find: Callable[..., object], frames: Sequence[tuple]) -> list[tuple]:
+    """For each frame, milliseconds and whether a hand was found."""
+    rows = []
+    for frame in frames:
+        began = time.perf_counter()
+        hands = find(*frame)
+        rows.append((1000 * (time.perf_counter() - began), bool(hands)))
+    return rows
+
+
+def summary(rows: Sequence[tuple]) -> tuple[float, str]:
+    """The mean; and table cells with it, the median, the 95th percentile and the share found."""
+    times, found = np.array(rows).T
+    median, tail = np.percentile(times, [50, 95])
+    return times.mean(), f"{times.mean():.1f} / {median:.1f} / {tail:.1f} | {found.mean():.0%}"
 
 
 def whole_process(arguments: list, runs: int) -> tuple[float, float]:
