@@ -14,8 +14,8 @@ from topohand.runtime.estimator import Aim, Sighting
 from topohand.runtime.finder import HOPELESS, Finder
 
 _FEWEST_LOOKS, _MOST_LOOKS = 3, 5
-_SIDE_SETTLED = 4.0
-"""Log odds."""
+_SIDE_SETTLED, _BEYOND_RECOVERY = 4.0, -6.0
+"""Log odds: of the side; and of a hand, below which further looks will not make one of it."""
 _USUAL_PIXELS, _MOST_PIXELS = 256 * 192, 640 * 480
 """What the colour detector is shown at first, and when that finds nothing."""
 _COARSER = 3.0
@@ -23,7 +23,6 @@ _COARSER = 3.0
 
 
 class ColorFinder(Finder):
-    least_proposal_log_odds = -1.5
     _picture: ColorPicture
 
     def find(self, most: int, known: Sequence[Sighting], thorough: bool) -> list[Sighting]:
@@ -31,6 +30,13 @@ class ColorFinder(Finder):
         if found or known or not thorough:
             return found
         return self._settle(self._small_proposals(), most, known)
+
+    def follow(self, aim: Aim, confirm: bool) -> Sighting | None:
+        """Clutter passes for a doubtful hand so often that every doubt is settled at once."""
+        return super().follow(aim, confirm=True)
+
+    def _confirms(self, proposal: Proposal, sighting: Sighting) -> bool:
+        return self._log_odds(sighting, proposal) > HOPELESS
 
     def _propose(self) -> Iterator[Proposal]:
         usual = self._picture.zoomed(self._zoom(_USUAL_PIXELS))
@@ -49,12 +55,12 @@ class ColorFinder(Finder):
         return float(sideways_gap(this.apparent_centre, that.apparent_centre))
 
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
-        return 0.7 * sighting.log_odds + 0.8 * proposal.log_odds - 2.0
+        return 1.6 * sighting.log_odds + 0.5 * proposal.log_odds - 7.8
 
     def _examine(self, proposal: Proposal) -> Sighting | None:
         """A look at colour costs more and is less sure of the side, so all looks pool their say."""
         looks = [self._look(self._aim(proposal))]
-        while self._log_odds(pooled := _pooled(looks), proposal) > HOPELESS:
+        while self._log_odds(pooled := _pooled(looks), proposal) > _BEYOND_RECOVERY:
             is_sure = pooled.side_evidence > _SIDE_SETTLED and looks[-1].is_left == pooled.is_left
             if (is_sure and len(looks) >= _FEWEST_LOOKS) or len(looks) == _MOST_LOOKS:
                 log_odds = self._log_odds(pooled, proposal)

@@ -15,7 +15,6 @@ _FURTHER_LOOKS = 2
 
 
 class DepthFinder(Finder):
-    least_proposal_log_odds = 0.0
     _picture: DepthPicture
 
     def __init__(self, networks: Networks, picture: DepthPicture) -> None:

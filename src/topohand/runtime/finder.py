@@ -25,8 +25,6 @@ _AIM_TOLERANCE, _HEADING_TOLERANCE, _ZOOM_TOLERANCE = 0.02, 0.5, 0.15
 class Finder(ABC):
     """Lives for one picture, so that the detector runs once at most."""
 
-    least_proposal_log_odds: float
-
     def __init__(self, networks: Networks, picture: Picture, hand_length: float) -> None:
         self._networks, self._picture, self._hand_length = networks, picture, hand_length
 
@@ -77,7 +75,7 @@ class Finder(ABC):
     ) -> list[Sighting]:
         found: list[Sighting] = []
         for proposal in islice(proposals, most + len(known) + _SPARE_PROPOSALS):
-            if len(found) == most or proposal.log_odds < self.least_proposal_log_odds:
+            if len(found) == most or proposal.log_odds < 0:
                 break
             others = [*known, *found]
             if self.coincides(self._aim(proposal), others):
@@ -92,7 +90,11 @@ class Finder(ABC):
         return Aim(centre, proposal.heading, False, self._hand_length)
 
     def _is_proposed(self, sighting: Sighting) -> bool:
-        return any(self.coincides(self._aim(x), [sighting], _NEARBY) for x in self._proposals)
+        near = (x for x in self._proposals if self.coincides(self._aim(x), [sighting], _NEARBY))
+        return any(self._confirms(proposal, sighting) for proposal in near)
+
+    def _confirms(self, proposal: Proposal, sighting: Sighting) -> bool:
+        return True
 
     def _look(self, aim: Aim) -> Sighting:
         return look(self._networks.estimator, self._picture, aim)
