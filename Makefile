@@ -6,9 +6,9 @@ BIN := .venv/bin
 PROCESSES ?= 2
 depth-detector ?= --minutes 25
 depth-compact ?= --minutes 95 --echoes 2
-color-detector ?= --minutes 28 --echoes 2
-mesh-compact ?= --minutes 85 --echoes 2
-object-compact ?= --minutes 22 --echoes 2
+color-detector ?= --minutes 18 --echoes 2
+mesh-compact ?= --minutes 70 --echoes 2
+object-compact ?= --minutes 24 --echoes 3 --batch-size 64
 
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 WEIGHTS := src/topohand/runtime/weights

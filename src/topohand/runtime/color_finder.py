@@ -13,7 +13,7 @@ from topohand.runtime.detector import Proposal, propose_in_color
 from topohand.runtime.estimator import Aim, Sighting
 from topohand.runtime.finder import HOPELESS, Finder
 
-_FEWEST_LOOKS, _MOST_LOOKS = 3, 5
+_FEWEST_LOOKS, _MOST_LOOKS = 2, 5
 _SIDE_SETTLED, _BEYOND_RECOVERY = 4.0, -6.0
 """Log odds: of the side; and of a hand, below which further looks will not make one of it."""
 _USUAL_PIXELS, _MOST_PIXELS = 256 * 192, 640 * 480
@@ -55,7 +55,7 @@ class ColorFinder(Finder):
         return float(sideways_gap(this.apparent_centre, that.apparent_centre))
 
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
-        return 1.6 * sighting.log_odds + 0.5 * proposal.log_odds - 7.8
+        return 1.25 * sighting.log_odds + 0.1 * proposal.log_odds - 6.7
 
     def _examine(self, proposal: Proposal) -> Sighting | None:
         """A look at colour costs more and is less sure of the side, so all looks pool their say."""

@@ -22,7 +22,7 @@ WRONG_SIDE_SHARE = 0.2
 _SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
 _NEAREST_AIM = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
-_SHRINKAGE, _HARMLESS_DOUBT = 7.5, 0.007
+_SHRINKAGE, _HARMLESS_DOUBT = 5.5, 0.004
 """A network in doubt answers with the mean of many hands, which has shorter bones than any of
 them: by this share for each further metre of uncertainty, as fitted on renders. Left alone, that
 would put the hand too far away, and zoom each next crop in until the fingers were cut off."""
