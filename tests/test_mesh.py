@@ -48,12 +48,20 @@ def test_a_known_hand_is_recovered_from_its_joints(style, is_left):
     )
     truth = MODEL(HandParameters(pose.reshape(48), *build, is_left=np.array(is_left)))
 
-    mesh = FITTER.fit(truth.joints, is_left)
+    mesh, _ = FITTER.fit(truth.joints, is_left)
     assert rebuilt(mesh, is_left).vertices == pytest.approx(mesh.vertices, abs=1e-6)
     assert staging.gap_mm(rebuilt(mesh, is_left).joints, truth.joints) < 0.5
     assert staging.gap_mm(mesh.vertices, truth.vertices) < 2.5
     # A surface that faces outwards encloses a positive volume.
     assert np.linalg.det((mesh.vertices - truth.joints[0])[mesh.faces]).sum() > 0
+
+
+def test_joints_that_no_hand_could_reach_are_drawn_to_the_mesh():
+    joints = staging.hand().joints.astype(float)
+    joints[17] += [0, 0, 0.04]
+    mesh, drawn = FITTER.fit(joints, False)
+    assert np.linalg.norm(rebuilt(mesh, False).joints - drawn, axis=1).max() < 0.003
+    assert (drawn[[7, 11, 15]] == joints[[7, 11, 15]]).all()
 
 
 @pytest.mark.parametrize("left", [False, True])

@@ -75,7 +75,7 @@ def test_a_known_object_has_its_own_size():
     assert (box.known.name, box.size.tolist()) == ("b", SIZE.tolist())
 
 
-@pytest.mark.parametrize("renumbering", Rotation.create_group("O")[::5])
+@pytest.mark.parametrize("renumbering", list(Rotation.create_group("O")[::5]))
 def test_a_tracked_box_does_not_flip(renumbering):
     rotation, turn = Rotation.from_rotvec([0.5, -1, 2]).as_matrix(), renumbering.as_matrix().round()
     before, step = Box(CENTRE, rotation, SIZE, 3.0, HAND.centre), np.array([0.02, 0, 0])

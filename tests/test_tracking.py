@@ -106,12 +106,20 @@ def test_time_may_stand_still_but_not_go_back():
     assert tracker.track(depth=depth, time=0.0)[0].id == 0
 
 
+def test_rounding_of_the_times_changes_nothing():
+    clip = [millimetres(hand((0.01 * frame, 0.08, 0.6))) for frame in range(6)]
+    tracker = HandTracker(CAMERA)
+    for frame, (depth, (expected,)) in enumerate(zip(clip, tracked(clip), strict=True)):
+        (found,) = tracker.track(depth=depth, time=round(1.7e9 + frame / 30, 3))
+        assert (found.joints == expected.joints).all()
+
+
 def test_a_track_has_one_hand_size():
     truths = [hand(curl=0.06 * frame, turn=(0, 0.04 * frame, 0)) for frame in range(24)]
     clip = [millimetres(truth, noise=2, seed=seed) for seed, truth in enumerate(truths)]
     results = tracked(clip, mesh=True)[12:]
     stills = [HandTracker(CAMERA).detect(depth=depth) for depth in clip[12:]]
     sizes, still_sizes = ([hand_length(x.joints) for (x,) in each] for each in (results, stills))
-    assert np.ptp(sizes) < min(0.001, np.ptp(still_sizes) / 3)
+    assert np.ptp(sizes) < min(0.002, np.ptp(still_sizes) / 8)
     assert np.ptp([each.mesh.scale for (each,) in results]) < 0.005
     assert sizes[-1] == pytest.approx(hand_length(truths[0].joints), rel=0.04)

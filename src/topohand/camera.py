@@ -145,7 +145,10 @@ class Camera:
 
     def from_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
         pose = self.world_from_camera
-        return points.copy() if pose is None else (points - pose[:3, 3]) @ pose[:3, :3]
+        if pose is None:
+            return points.copy()
+        # A rotation from a file is rounded, so its transpose is not quite its inverse.
+        return (points - pose[:3, 3]) @ np.linalg.inv(pose[:3, :3]).T
 
     def check_picture(self, height: int, width: int) -> None:
         """Refuse a picture that this camera cannot have taken."""

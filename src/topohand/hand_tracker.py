@@ -165,17 +165,19 @@ class HandTracker:
 
     def _hand(self, id: int, sighting: Sighting, box: Box | None, camera: Camera) -> Hand:
         joints, is_left = camera.to_world(sighting.joints), sighting.is_left
-        fitter = self._mesh_fitter
+        mesh = None
+        if self._mesh_fitter:
+            mesh, joints = self._mesh_fitter.fit(joints, is_left, sighting.hints)
         distance_doubt = 0.0 if sighting.is_measured else self._distance_doubt()
         return Hand(
             id=id,
             side="left" if is_left else "right",
             score=_probability(sighting.log_odds),
             joints=joints,
-            pixels=camera.project(sighting.joints),
+            pixels=camera.project(camera.from_world(joints)),
             uncertainty=np.hypot(sighting.uncertainty, distance_doubt * length(sighting.joints)),
             wrist_pose=wrist_pose(joints, is_left),
-            mesh=fitter.fit(joints, is_left, sighting.hints) if fitter else None,
+            mesh=mesh,
             held_object=_held_object(box, camera) if box and box.log_odds > 0 else None,
         )
 

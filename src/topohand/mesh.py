@@ -24,6 +24,8 @@ _PALM = [WRIST, 1, 5, 9, 13, 17]
 _PALM_LENGTH_SPREAD = 0.05
 _STIFFNESS = 0.001
 """Metres of misfit that justify one standard deviation of shape."""
+_WIDEST_MISFIT = 0.0029
+"""Metres between a joint and the mesh's own."""
 _SHORTEST, _LONGEST = 0.5, 1.6
 """Limits on a bone's length factor."""
 
@@ -65,7 +67,8 @@ class MeshFitter:
 
     def fit(
         self, joints: Float[np.ndarray, "21 3"], is_left: bool, hints: MeshHints | None = None
-    ) -> Mesh:
+    ) -> tuple[Mesh, Float[np.ndarray, "21 3"]]:
+        """Also gives `joints` again, drawn to the mesh wherever no hand could reach them."""
         turns, build = np.zeros((PARTS, 3)), np.zeros(11)
         if hints:
             turns[1:] = hints.fingers.reshape(-1, 3)
@@ -99,7 +102,9 @@ class MeshFitter:
         translation = wrist * mirror * scale - posed.joints[WRIST]
         faces = self._model.faces[:, ::-1] if is_left else self._model.faces
         vertices = posed.vertices + translation
-        return Mesh(vertices, faces.copy(), pose, shape, translation, scale, bone_lengths)
+        misfit = joints - posed.joints - translation
+        joints = joints - unit(misfit) * (length(misfit) - _WIDEST_MISFIT).clip(0)[:, None]
+        return Mesh(vertices, faces.copy(), pose, shape, translation, scale, bone_lengths), joints
 
     def _fit_palm(self, expected: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change of build, in standard deviations, and the palm's axis-angle rotation."""

@@ -131,7 +131,7 @@ class Candidate:
         if not self._fitter:
             return Answer(joints)
         hints = MeshHints(outputs["fingers"], outputs["shape"])
-        return Answer(joints, self._fitter.fit(joints, aim.is_left, hints).vertices)
+        return Answer(joints, self._fitter.fit(joints, aim.is_left, hints)[0].vertices)
 
     def _whole_frame(self, picture: Picture, sample: Sample) -> Answer:
         assert isinstance(picture, ColorPicture)

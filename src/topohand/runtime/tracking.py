@@ -12,6 +12,9 @@ from topohand.runtime.search import Search
 from topohand.runtime.smoothing import Build, JointFilter
 
 _DEFAULT_INTERVAL = 1 / 30
+_TICKS_A_SECOND = 240
+"""Each crop follows from the last, so the least difference grows. Counting in ticks lets a clip
+give the same hands however its container rounded the times."""
 _CHECK_INTERVAL = 0.15
 """While hands are followed, seconds between the detector's checks for further or false ones."""
 _MEMORY_SECONDS, _MEMORY_FRAMES = 1.0, 10
@@ -50,7 +53,7 @@ class Tracks:
         self._tracks: dict[int, _Track] = {}
         self._new_ids = count()
         self._time: float | None = None
-        self._checked_at = -math.inf
+        self._ticks, self._checked_at = 0, -math.inf
 
     def update(self, search: Search, most: int, time: float | None) -> dict[int, Sighting]:
         """The hands in this frame by id. A hand that is not seen is not reported."""
@@ -84,7 +87,9 @@ class Tracks:
             raise InputError(
                 f"time went back from {self._time} to {time}; call reset() between clips"
             )
-        self._time = time
+        if self._time is not None and time > self._time:
+            self._ticks += max(1, round(min(time - self._time, 1e6) * _TICKS_A_SECOND))
+        self._time, time = time, self._ticks / _TICKS_A_SECOND
         self._tracks = {
             id: track
             for id, track in self._tracks.items()
