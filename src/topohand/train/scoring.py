@@ -58,6 +58,7 @@ TEST_SETS = {
         for name, tones in _TONES.items()
     },
     "grasps": RenderedSet(_GRASPING, color=True, depth=False, objects=True),
+    "rgbd-grasps": RenderedSet(_GRASPING, color=True, objects=True),
 }
 
 
