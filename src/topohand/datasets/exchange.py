@@ -1,8 +1,10 @@
 """The files in which each benchmark's predictions are exchanged and submitted."""
 
 import json
+import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -63,16 +65,16 @@ class JsonLists:
         """One file of all the lists, or a file for each."""
         lists: list[tuple[Path, Any]] = []
         for path in paths:
-            content = _decoded(path)
-            with reading(path):
-                holds_several = isinstance(content[0][0][0], list)
-            lists += [(path, x) for x in (content if holds_several else [content])]
-            del content
+            text = _text(path)
+            holds_several = re.match(rb"(\s*\[){4}", text)
+            lists += [(path, x) for x in (_members(text, path) if holds_several else [text])]
         shapes = zip(lists, [(21, 3), (-1, 3), (8, 3)], strict=False)
         joints, *rest = (
-            _array(x, path, shape) * self.axes if x else None for (path, x), shape in shapes
+            _array(rows, path, shape) * self.axes if (rows := _members(x, path)) else None
+            for (path, x), shape in shapes
         )
-        assert joints is not None
+        if joints is None:
+            raise InputError(f"{paths[0]}: holds no joints; give a row for every frame")
         if any(x is not None and len(x) != len(joints) for x in rest):
             raise InputError(
                 f"{paths[-1]}: its lists differ in length; give each a row for every frame"
@@ -110,23 +112,34 @@ def _placed(rows: np.ndarray, frames: int | None, path: Path) -> np.ndarray:
 
 def read_json_array(path: Path, *shape: int) -> np.ndarray:
     """A list of arrays of this shape."""
-    return _array(_decoded(path), path, shape)
+    return _array(_members(_text(path), path), path, shape)
 
 
-def _decoded(path: Path) -> Any:
-    # Three times as fast as the standard library, on files of half a gigabyte.
+def _text(path: Path) -> bytes:
+    with _reading_json(path):
+        is_zip = path.suffix.lower() == ".zip"
+        return (zipfile.Path(path, "pred.json") if is_zip else path).read_bytes()
+
+
+def _members(text: Any, path: Path) -> list:
+    """Of a JSON list, still as text. Decoded at once, a test set's meshes take gigabytes."""
+    with _reading_json(path) as msgspec:
+        return msgspec.json.decode(text, type=list[msgspec.Raw] | None) or []
+
+
+def _array(rows: list, path: Path, shape: Sequence[int]) -> np.ndarray:
+    with _reading_json(path) as msgspec:
+        arrays = [np.array(msgspec.json.decode(row), float) for row in rows]
+        return np.array(arrays).reshape(len(rows), *shape)
+
+
+@contextmanager
+def _reading_json(path: Path) -> Iterator[Any]:
+    """Yields msgspec, which readers of text files need not wait for."""
     import msgspec
 
     with reading(path):
         try:
-            is_zip = path.suffix.lower() == ".zip"
-            return msgspec.json.decode(
-                (zipfile.Path(path, "pred.json") if is_zip else path).read_bytes()
-            )
+            yield msgspec
         except (msgspec.DecodeError, zipfile.BadZipFile) as error:
             raise ValueError(error) from error
-
-
-def _array(rows: Any, path: Path, shape: Sequence[int]) -> np.ndarray:
-    with reading(path):
-        return np.array(rows, float).reshape(len(rows), *shape)
