@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 
 from topohand.camera import Camera
@@ -123,23 +124,20 @@ def _text(path: Path) -> bytes:
 
 def _members(text: Any, path: Path) -> list:
     """Of a JSON list, still as text. Decoded at once, a test set's meshes take gigabytes."""
-    with _reading_json(path) as msgspec:
+    with _reading_json(path):
         return msgspec.json.decode(text, type=list[msgspec.Raw] | None) or []
 
 
 def _array(rows: list, path: Path, shape: Sequence[int]) -> np.ndarray:
-    with _reading_json(path) as msgspec:
+    with _reading_json(path):
         arrays = [np.array(msgspec.json.decode(row), float) for row in rows]
         return np.array(arrays).reshape(len(rows), *shape)
 
 
 @contextmanager
-def _reading_json(path: Path) -> Iterator[Any]:
-    """Yields msgspec, which readers of text files need not wait for."""
-    import msgspec
-
+def _reading_json(path: Path) -> Iterator[None]:
     with reading(path):
         try:
-            yield msgspec
+            yield
         except (msgspec.DecodeError, zipfile.BadZipFile) as error:
             raise ValueError(error) from error
