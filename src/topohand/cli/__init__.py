@@ -22,7 +22,6 @@ _TRAIN_EXTRA = {
     "filelock",
     "matplotlib",
     "scipy",
-    "msgspec",
     "onnx",
     "onnxscript",
     "safetensors",
