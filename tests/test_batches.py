@@ -79,6 +79,7 @@ def test_a_worker_that_dies_costs_one_job(monkeypatch):
 
 def test_bad_batches_get_one_line(topohand, recordings, tmp_path):
     out = ("--out", tmp_path / "out")
+    (recordings / "a.jpg").unlink()
     topohand("predict", recordings).assert_refused(recordings, "--out a folder")
     topohand("predict", recordings, *out, "--workers", 0).assert_refused("--workers")
     topohand("predict", recordings, *out, "--camera", "gone.json").assert_refused("gone.json")

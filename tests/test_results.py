@@ -111,7 +111,12 @@ def test_an_interrupted_run_keeps_its_rows_and_does_not_pass_for_finished(tmp_pa
         (tmp_path / f"{index}.npy").hardlink_to(first)
     out = tmp_path / "out" / f"a.{suffix}"
     command = [sys.executable, "-m", "topohand", "predict", tmp_path, *CAMERA, "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    # A shell's background job, as the tests may be, hands on its deafness to Ctrl-C.
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while sum(path.stat().st_size for path in out.parent.glob("*")) < 10_000:
             assert process.poll() is None
             time.sleep(0.02)

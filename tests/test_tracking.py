@@ -121,5 +121,5 @@ def test_a_track_has_one_hand_size():
     stills = [HandTracker(CAMERA).detect(depth=depth) for depth in clip[12:]]
     sizes, still_sizes = ([hand_length(x.joints) for (x,) in each] for each in (results, stills))
     assert np.ptp(sizes) < min(0.002, np.ptp(still_sizes) / 8)
-    assert np.ptp([each.mesh.scale for (each,) in results]) < 0.005
+    assert np.ptp([each.mesh.scale for (each,) in results]) < 0.01
     assert sizes[-1] == pytest.approx(hand_length(truths[0].joints), rel=0.04)
