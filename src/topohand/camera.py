@@ -77,7 +77,7 @@ class Camera:
 
     @classmethod
     def described_by(cls, content: Mapping[str, Any]) -> "Camera":
-        """From what such a file holds, or from the `vars` of a ROS `CameraInfo`."""
+        """From the names and values that such a file holds."""
         fields = camera_fields(content)
         if isinstance(sensor := fields.pop("depth_camera"), Mapping):
             fields["depth_camera"] = cls.described_by({**sensor, "depth_camera": None})

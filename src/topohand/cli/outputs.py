@@ -94,7 +94,7 @@ class Outputs:
         rows = map(Row.from_plain, plain)
         if len(first := list(islice(rows, 2))) > 1:
             write_animation(path, chain(first, rows), model)
-        elif first and first[0].hands:
+        elif first[0].hands:
             write_meshes(path, first[0].hands)
         else:
             raise InputError(f"{self.source.place}: shows no hand, so {path} was not written")

@@ -66,7 +66,8 @@ def _best(topics: list[_Topic], kind: str, beside: str | None) -> str | None:
 
     if not topics:
         return None
-    best = [topic for topic in topics if merit(topic) == max(map(merit, topics))]
+    highest = max(map(merit, topics))
+    best = [topic for topic in topics if merit(topic) == highest]
     if best[0].fault:
         raise InputError(f"{best[0].fault}, or leave it out with --{kind}-topic {NO_TOPIC}")
     if len({topic.view for topic in best}) > 1:
