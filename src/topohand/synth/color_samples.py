@@ -69,7 +69,7 @@ class Patches(Rows):
 
 
 def develop(
-    dice: Dice, layers: Layers, painter: Painter, harshness: float = 1.0, is_piece: bool = True
+    dice: Dice, layers: Layers, painter: Painter, harshness: float, is_piece: bool = True
 ) -> UInt8[Tensor, "n height width 3"]:
     """A picture that `is_piece` of a larger one may reach beyond that one's edge."""
     count, _, height, width = layers.front.shape

@@ -25,6 +25,8 @@ RIGHT_HAND, LEFT_HAND = 1, 2
 
 _CLEARANCE = 0.025
 """Metres between an empty hand's joints and a thing beside it."""
+_HELD_UP = 0.68
+"""Of the hands in the air, the share that show the camera their palms or their backs."""
 
 # How often each `Style` occurs.
 _STYLES_IN_AIR = (0.05, 0.14, 0.07, 0.08, 0.06, 0.34, 0.1, 0.12, 0.04)
@@ -96,7 +98,7 @@ class HandSampler:
         styles = dice.pick(odds, 1)[:, 0].masked_fill(
             dice.chance(self._mix.grasps, count), Style.GRASP
         )
-        palm, forearm = _orientations(dice, stage, styles == Style.FLAT)
+        palm, forearm = _orientations(dice, stage, styles == Style.FLAT, self._mix.backs)
         if left:
             palm = palm * dice.tensor([1, 1, -1])
         bend = turn_between(self._arm_axis, (forearm[:, None] @ palm)[:, 0])
@@ -191,11 +193,11 @@ def _build(dice: Dice, pose: Tensor, average_shape: Tensor) -> HandParameters:
     )
 
 
-def _orientations(dice: Dice, stage: Stage, flat: Tensor) -> tuple[Tensor, Tensor]:
+def _orientations(dice: Dice, stage: Stage, flat: Tensor, backs: float) -> tuple[Tensor, Tensor]:
     """Each palm's rotation, and the direction of its forearm."""
     count, away = len(stage), unit(stage.spot)
     # In the air: the palm shown to the camera, the back shown to it, or any way at all.
-    view = dice.pick([0.36, 0.32, 0.32], count)
+    view = dice.pick([_HELD_UP * (1 - backs), _HELD_UP * backs, 1 - _HELD_UP], count)
     back = dice.around(
         away * dice.tensor([1, -1, 1])[view, None], dice.tensor([[0.5], [0.5], [9]])[view]
     )

@@ -164,7 +164,7 @@ def _odds(photos: list[Photo]) -> Tensor:
 def _worth(photo: Photo) -> float:
     """Nearly all the photos show a palm, and a network would take that for a sign of real hands."""
     if photo.is_background:
-        return 1 / 3 if photo.is_portrait else 1.0
+        return 2 / 3 if photo.is_portrait else 1.0
     palm_shows = palm_area(photo.hands[0]) * (1 if photo.is_left[0] else -1) > 0.04
     return 1.0 if palm_shows else 2.5
 

@@ -20,6 +20,8 @@ class SceneMix:
     empty: float = 0.05
     """Share of scenes without the first hand."""
     second_hands: float = 0.15
+    backs: float = 0.47
+    """Of the hands that are held up to the camera, the share that show it their backs."""
     grasps: float = 0.0
     """Share of hands that grasp for certain; the rest do so now and then."""
     held_things: float = 0.5
@@ -39,14 +41,8 @@ class SceneMix:
     """How far the hand strays from the optical axis, as x / z."""
 
     def __post_init__(self) -> None:
-        shares: tuple[float, ...] = (
-            self.tables,
-            self.empty,
-            self.second_hands,
-            self.held_things,
-            self.bodies,
-        )
-        shares += (self.grasps, self.things_near, *self.skin_tones)
+        hands = (self.empty, self.second_hands, self.backs, self.grasps, *self.skin_tones)
+        shares = (*hands, self.tables, self.held_things, self.things_near, self.bodies)
         if not (all(0 <= share <= 1 for share in shares) and 0.2 <= self.nearest <= self.farthest):
             raise InputError("shares run from 0 to 1, and 0.2 <= nearest <= farthest must hold")
 

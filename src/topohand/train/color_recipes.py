@@ -26,7 +26,7 @@ from topohand.train.studio import Studio
 
 _RENDERED_DECOYS, _PHOTOGRAPHED_DECOYS = 0.04, 0.12
 _PHOTOS_TO_A_LURE = 5
-_PATCH_HARSHNESS = 0.4
+_CROP_HARSHNESS, _PATCH_HARSHNESS = 0.65, 0.4
 """The detector sees pictures shrunk, which hides most of their faults."""
 
 
@@ -102,7 +102,8 @@ class MeshRecipe(ColorRecipe, TakesData):
                 crops += color_samples.cut_lures(dice, studio.lures, lures, rule)
                 count -= lures
             crops += color_samples.cut_color_crops(dice, library, count, rule, *confusions)
-        return develop(dice, crops.layers, studio.painter), replace(rendered, crops=crops)
+        pictures = develop(dice, crops.layers, studio.painter, _CROP_HARSHNESS)
+        return pictures, replace(rendered, crops=crops)
 
     def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "MeshRecipe":
         check_has_our_joints(skeleton)
@@ -140,7 +141,7 @@ class MeshRecipe(ColorRecipe, TakesData):
                 errors = half_cube * torch.linalg.norm(placed.poses[-1] - crops.joints, dim=-1)
                 terms |= losses.confidence_loss(placed.confidence, errors, crops)
                 # Only faint marks tell a palm from a back, so the side is slow to learn.
-                terms["side"] = 2 * terms["side"]
+                terms["side"] = 3 * terms["side"]
         return terms
 
 

@@ -41,6 +41,8 @@ COMPACT_MESH = HandGCNFormerMeshConfig(
 )
 _PAPER_OPTIMISATION = Optimisation("adamw", 1e-4, 1e-2, schedule="paper", warm_up_steps=0)
 _BEFORE_PHOTOS = SceneMix(rooms=False, bodies=0.25, tables=0.25, empty=0.04, second_hands=0.06)
+_BESIDE_PALMS = replace(_BEFORE_PHOTOS, backs=0.62)
+"""For networks that learn from the photos too, nearly all of which show a palm."""
 _GRASPING = replace(
     _BEFORE_PHOTOS, empty=0.0, grasps=0.92, held_things=0.97, things_near=0.5, bodies=0.1
 )
@@ -100,7 +102,7 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             vertex_stride=12,
             photo_share=0.32,
             optimisation=Optimisation(learning_rate=2e-3),
-            scenes=_BEFORE_PHOTOS,
+            scenes=replace(_BESIDE_PALMS, grasps=0.16, held_things=0.75),
             steps=12_000,
             batch_size=128,
         ),
@@ -111,7 +113,7 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             photo_share=0.45,
             optimisation=Optimisation(learning_rate=2e-3),
             scenes=replace(
-                _BEFORE_PHOTOS, empty=0.15, second_hands=0.35, nearest=0.4, farthest=2.0
+                _BESIDE_PALMS, empty=0.15, second_hands=0.35, nearest=0.4, farthest=2.0
             ),
             steps=4_000,
             batch_size=96,
