@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEER_BIN := .venv-benchmark/bin
 
 # The budgets that the shipped weights had on two CPU cores. On a GPU, try PROCESSES=1, and
 # "--minutes 5 --batch-size 512" for each.
@@ -27,10 +28,17 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# DATA is a folder with color/, depth/ and camera.json.
-benchmark: .venv-benchmark/.ready
-	.venv-benchmark/bin/python benchmarks/speed.py "$(DATA)"
-	.venv-benchmark/bin/python benchmarks/recordings.py "$(DATA)"
+# DATA is a clip of one hand: a folder with color/, depth/ and camera.json. PHOTOS are any further
+# folders of stills. The package is installed as users have it, and not run from the checkout.
+benchmark: .venv-benchmark/.ready .venv/.dev
+	$(PEER_BIN)/pip install --quiet --no-deps --force-reinstall .
+	for cores in 0,1 0; do \
+		taskset -c $$cores $(PEER_BIN)/python benchmarks/speed.py "$(DATA)" $(PHOTOS) && \
+		taskset -c $$cores $(PEER_BIN)/python benchmarks/commands.py "$(DATA)" || exit; \
+	done
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/evaluation.py
+	$(BIN)/python benchmarks/gpu.py "$(DATA)"
 
 # SOURCES is a folder with hands/*/, backgrounds/*/ and objects/; the model card lists what they
 # hold. Run it again after an interruption and it carries on. Each network is exported before the
@@ -49,7 +57,7 @@ runs/%/.exported: | .venv/.dev photos/labels.json
 
 # gb82 and coco-cc-by stay out: they are the test for false hands.
 photos/labels.json: | .venv-benchmark/.ready
-	.venv-benchmark/bin/python scripts/label_photos.py --out photos --hands "$(SOURCES)"/hands/* \
+	$(PEER_BIN)/python scripts/label_photos.py --out photos --hands "$(SOURCES)"/hands/* \
 		--backgrounds $(foreach name,openimages-tabletops polyhaven polyhaven-rooms tum-fr1-rpy,"$(SOURCES)/backgrounds/$(name)")
 
 scores: .venv/.dev
@@ -69,7 +77,10 @@ open-hand: .venv/.dev
 	touch $@
 
 # Apart from .venv: MediaPipe pins old libraries, and the benchmark must run without torch.
+# MediaPipe also brings an OpenCV with windows, which is slow to import, so ours replaces it.
 .venv-benchmark/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-benchmark
-	.venv-benchmark/bin/pip install --quiet --editable ".[video,parquet]" mediapipe==0.10.14
+	$(PEER_BIN)/pip install --quiet ".[video,parquet]" mediapipe==0.10.14
+	$(PEER_BIN)/pip uninstall --quiet --yes opencv-contrib-python
+	$(PEER_BIN)/pip install --quiet --no-deps --force-reinstall opencv-python-headless
 	touch $@

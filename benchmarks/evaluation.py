@@ -17,7 +17,7 @@ SIZES = {"nyu": (8_252, 14, 0), "ho3d": (11_524, 21, 778)}
 
 def main() -> None:
     random = np.random.default_rng(0)
-    print("| Dataset | Frames | Seconds |\n|---|---|---|")
+    print("\n| Dataset | Frames | Seconds |\n|---|---|---|")
     for name, (frames, joints, vertices) in SIZES.items():
         exchange = BENCHMARKS[name].exchange
         points = random.normal([0, 0, 0.6], 0.04, (frames, joints + vertices, 3))

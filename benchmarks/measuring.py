@@ -1,4 +1,4 @@
-"""Times a call on each frame, or a whole `topohand predict` process."""
+"""Times a call on each frame, a repeated call, or a whole `topohand predict` process."""
 
 import statistics
 import subprocess
@@ -17,21 +17,31 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def timed(find: Callable[..., object], frames: Sequence[tuple]) -> list[tuple]:
-    """For each frame, milliseconds and whether a hand was found."""
+def timed(find: Callable[..., list], frames: Sequence[tuple]) -> list[tuple]:
+    """For each frame, milliseconds and the number of hands."""
     rows = []
     for frame in frames:
         began = time.perf_counter()
         hands = find(*frame)
-        rows.append((1000 * (time.perf_counter() - began), bool(hands)))
+        rows.append((1000 * (time.perf_counter() - began), len(hands)))
     return rows
 
 
 def summary(rows: Sequence[tuple]) -> tuple[float, str]:
-    """The mean; and table cells with it, the median, the 95th percentile and the share found."""
+    """The mean; and table cells with it, the median, the 95th percentile and the hands a frame."""
     times, found = np.array(rows).T
     median, tail = np.percentile(times, [50, 95])
-    return times.mean(), f"{times.mean():.1f} / {median:.1f} / {tail:.1f} | {found.mean():.0%}"
+    return times.mean(), f"{times.mean():.1f} / {median:.1f} / {tail:.1f} | {found.mean():.2f}"
+
+
+def seconds_a_call(work: Callable[[], object], calls: int, finish: Callable[[], object]) -> float:
+    """After a quarter as many calls to warm up. `finish` waits for what the device has queued."""
+    for count in (-(-calls // 4), calls):
+        began = time.perf_counter()
+        for _ in range(count):
+            work()
+        finish()
+    return (time.perf_counter() - began) / calls
 
 
 def whole_process(arguments: list, runs: int) -> tuple[float, float]:

@@ -1,104 +1,120 @@
-"""Times topohand beside MediaPipe Hands, from a frame in memory to the hands out.
+"""Times the Python API beside MediaPipe Hands, from a frame in memory to the hands out.
 
-Both run in this process on the same cores, in alternating passes over the same recording.
-MediaPipe's full model is always given the colour, and finds the hand alone.
+All run in this process on the same cores, in alternating passes over the same frames. MediaPipe
+is always given the colour, and finds the hands alone.
 """
 
 import argparse
-import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import mediapipe
-from measuring import summary, timed, whole_process
+from clips import Clip
+from measuring import summary, timed
 
-from topohand import Camera, HandTracker
-from topohand.io.folders import find_frames
+from topohand import HandTracker
+from topohand.runtime.crew import usable_cores
+
+PEERS = {"MediaPipe full": 1, "MediaPipe lite": 0}
+WARM_UP_FRAMES = 3
+
+
+@dataclass(frozen=True)
+class Use:
+    color: bool = True
+    depth: bool = False
+    mesh: bool = False
+    objects: bool = False
+
+
+USES = {
+    "Depth": Use(color=False, depth=True),
+    "Colour": Use(),
+    "Colour, mesh": Use(mesh=True),
+    "RGB-D": Use(depth=True),
+    "RGB-D, mesh": Use(depth=True, mesh=True),
+    "RGB-D, object": Use(depth=True, objects=True),
+}
+PLAIN, MAIN = ("Depth", "Colour", "RGB-D"), ("Depth", "Colour, mesh", "RGB-D")
 
 
 @dataclass(frozen=True)
 class Case:
-    color: bool = True
-    depth: bool = False
+    name: str
+    clip: Clip
+    uses: tuple[str, ...]
+    hands: int
+    """Allowed."""
     tracking: bool = True
-    hands: int = 1
-    mesh: bool = False
-    objects: bool = False
-    zoom: float = 1.0
-    """Resizes the recording."""
 
 
-CASES = {
-    "Colour, tracking one hand": Case(),
-    "The same, with its mesh": Case(mesh=True),
-    "With its mesh, pictures halved": Case(mesh=True, zoom=0.5),
-    "With its mesh, pictures tripled": Case(mesh=True, zoom=3.0),
-    "Colour, tracking, two allowed": Case(hands=2),
-    "Colour, stills, two allowed": Case(tracking=False, hands=2),
-    "RGB-D, tracking one hand with its mesh": Case(depth=True, mesh=True),
-    "RGB-D, tracking one hand with its object": Case(depth=True, objects=True),
-    "RGB-D, stills, two allowed": Case(depth=True, tracking=False, hands=2),
-    "Depth, tracking one hand": Case(color=False, depth=True),
-    "Depth, stills, two allowed": Case(color=False, depth=True, tracking=False, hands=2),
-}
+def cases(recording: Path, photos: list[Path]) -> Iterator[Case]:
+    one = Clip.read(recording)
+    two = one.with_two_hands()
+    yield Case("Tracking one hand", one, tuple(USES), 1)
+    yield Case("The same, two allowed", one, MAIN, 2)
+    yield Case("Tracking two hands", two, MAIN, 2)
+    for width, height in ((320, 240), (1920, 1080), (3840, 2160)):
+        yield Case(f"One hand, {width} x {height}", one.sized(width, height), MAIN, 1)
+    yield Case("Stills of one hand", one, PLAIN, 2, tracking=False)
+    yield Case("Stills of two hands", two, PLAIN, 2, tracking=False)
+    for folder in photos:
+        clip = Clip.read(folder, with_camera=False)
+        yield Case(f"Photos: {folder.name}", clip, ("Colour",), 2, tracking=False)
 
 
-def zoomed(frames: list, zoom: float) -> list:
-    blend = cv2.INTER_LINEAR if frames[0].ndim == 3 else cv2.INTER_NEAREST_EXACT
-    return [cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=blend) for frame in frames]
-
-
-def compare(depths: list, colours: list, camera: Camera, case: Case, passes: int) -> str:
-    depths, colours = zoomed(depths, case.zoom), zoomed(colours, case.zoom)
-    camera = camera.resized((camera.width, camera.height), depths[0].shape[::-1])
-    tracker = HandTracker(camera, max_hands=case.hands, mesh=case.mesh, objects=case.objects)
+def ours(case: Case, use: Use) -> tuple[Callable, Callable]:
+    """What takes a frame, and what begins the clip again."""
+    tracker = HandTracker(
+        case.clip.camera, max_hands=case.hands, mesh=use.mesh, objects=use.objects
+    )
     find = tracker.track if case.tracking else tracker.detect
-    frames = [
-        (c if case.color else None, d if case.depth else None)
-        for c, d in zip(colours, depths, strict=True)
-    ]
-    ours, theirs = [], []
-    with mediapipe.solutions.hands.Hands(not case.tracking, case.hands, model_complexity=1) as peer:
-        for _ in range(passes + 1):
-            tracker.reset()
-            ours += timed(find, frames)
-            theirs += timed(
-                lambda colour: peer.process(colour).multi_hand_landmarks, list(zip(colours))
-            )
-    # The first pass warms both up.
-    (mean, cells), (peer_mean, peer_cells) = (summary(x[len(depths) :]) for x in (ours, theirs))
-    return f"{cells} | {peer_cells} | {peer_mean / mean:.1f}x"
+    return (
+        lambda color, depth: find(color if use.color else None, depth if use.depth else None),
+        tracker.reset,
+    )
+
+
+def theirs(case: Case, complexity: int, opened: ExitStack) -> tuple[Callable, Callable]:
+    peer = mediapipe.solutions.hands.Hands(not case.tracking, case.hands, complexity)
+    opened.enter_context(peer)
+    # Its reset loads the models again, which would count against it.
+    return lambda color, _: peer.process(color).multi_hand_landmarks or [], lambda: None
+
+
+def compare(case: Case, passes: int) -> Iterator[str]:
+    frames, times = list(zip(case.clip.colors, case.clip.depths, strict=True)), defaultdict(list)
+    with ExitStack() as opened:
+        runners = {name: ours(case, USES[name]) for name in case.uses}
+        runners |= {name: theirs(case, complexity, opened) for name, complexity in PEERS.items()}
+        for find, _ in runners.values():
+            timed(find, frames[-WARM_UP_FRAMES:])
+        for _ in range(passes):
+            for name, (find, begin) in runners.items():
+                begin()
+                times[name] += timed(find, frames)
+    summaries = {name: summary(rows) for name, rows in times.items()}
+    for index, (name, (mean, cells)) in enumerate(summaries.items()):
+        gains = ("" if name in PEERS else f"{summaries[x][0] / mean:.1f}x" for x in PEERS)
+        yield f"| {'' if index else case.name} | {name} | {cells} | {' | '.join(gains)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path, help="a folder with color/, depth/, camera.json")
-    parser.add_argument("--passes", type=int, default=3)
+    parser.add_argument("photos", type=Path, nargs="*", help="folders of unrelated photos")
+    parser.add_argument("--passes", type=int, default=2)
     options = parser.parse_args()
-    folder, camera_file = options.recording, options.recording / "camera.json"
-    files = find_frames(folder)
-    captures, middle = [frame.read() for frame in files], files[len(files) // 2]
-    colours, depths = [x.color for x in captures], [x.depth for x in captures]
-
-    height, width = depths[0].shape
-    print(f"{len(files)} frames of {width} x {height} on {len(os.sched_getaffinity(0))} cores")
-    print("Milliseconds a frame: mean / median / 95th percentile\n")
-    print("| Case | topohand | with a hand | MediaPipe | with a hand | Frame rate |")
+    print(f"\nCores: {usable_cores()}\n")
+    print(
+        "| Case | Given | Mean / median / 95%, ms | Hands a frame | Against full | Against lite |"
+    )
     print("|---|---|---|---|---|---|")
-    for name, case in CASES.items():
-        cells = compare(depths, colours, Camera.load(camera_file), case, options.passes)
-        print(f"| {name} | {cells} |")
-
-    print("\n| Whole process | Seconds | Peak MB |\n|---|---|---|")
-    commands = {
-        "One depth picture": [middle.path, "--camera", camera_file],
-        "One photo": [middle.color],
-        f"{len(files)} frames of both, tracked": [folder, "--fps", "30"],
-    }
-    for name, arguments in commands.items():
-        seconds, megabytes = whole_process(arguments, options.passes)
-        print(f"| {name} | {seconds:.2f} | {megabytes:.0f} |")
+    for case in cases(options.recording, options.photos):
+        print(*compare(case, options.passes), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

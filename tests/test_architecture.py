@@ -9,7 +9,7 @@ import topohand
 
 PACKAGE = Path(topohand.__file__).parent
 LAYERS = [
-    {"arrays", "errors", "skeleton", "geometry", "box"},
+    {"arrays", "shapes", "errors", "skeleton", "geometry", "box"},
     {"lens", "camera_files", "calibration", "camera"},
     {"color", "depth", "registration", "frame"},
     {"crop", "hand_model", "mesh", "hand"},
@@ -23,7 +23,7 @@ LAYERS = [
     {"cli", "__main__"},
 ]
 # The front door picks the CUDA backend, and only when asked to.
-EXCEPTIONS = {("hand_tracker", "topohand.nn.backend")}
+EXCEPTIONS = {("hand_tracker", "topohand.nn.accelerated"), ("hand_tracker", "topohand.nn.devices")}
 
 
 def layer(name):

@@ -13,4 +13,4 @@ def test_speed_figures_cover_the_whole_call_with_median_and_95th_percentile(monk
     clock = [0.0]
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
     rows = MEASURING["timed"](find, [(2,)] * 18 + [(12,)] * 2)
-    assert MEASURING["summary"](rows)[1] == "3.0 / 2.0 / 12.0 | 90%"
+    assert MEASURING["summary"](rows)[1] == "3.0 / 2.0 / 12.0 | 0.90"

@@ -1,15 +1,13 @@
 import json
-from functools import partial
 from pathlib import Path
 
 import onnx
 import pytest
 import staging
-import torch
 
 from topohand import HandTracker, InputError
 from topohand.frame import Frame
-from topohand.nn.backend import on_torch, rebuild
+from topohand.nn.backend import rebuild
 from topohand.runtime.networks import SHIPPED, Network, Weights
 from topohand.runtime.search import Search
 from topohand.train.checkpoints import Checkpoint
@@ -35,25 +33,6 @@ def test_the_shipped_weights_score_what_their_cards_say(name):
     stored, *others = (Network.load(file).card["scores"][name] for file in files)
     assert all(other == stored for other in others)
     assert score(None, name, stored["frames"]) == pytest.approx(stored, rel=0.03, abs=0.02)
-
-
-@pytest.mark.parametrize("kind", PICTURES)
-def test_torch_and_onnx_runtime_agree_from_the_raw_frame(kind):
-    on_cpu = Weights(backend=partial(on_torch, device="cpu"))
-    assert staging.gap_mm(joints_by(Weights(), kind), joints_by(on_cpu, kind)) < 0.1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("kind", PICTURES)
-def test_cuda_agrees_with_the_cpu(kind):
-    (hand,) = HandTracker(staging.CAMERA, device="cuda").detect(**{kind: PICTURES[kind]})
-    assert staging.gap_mm(hand.joints, joints_by(Weights(), kind)) < 0.5
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_cuda_without_a_gpu_is_refused():
-    with pytest.raises(InputError, match="no CUDA GPU"):
-        HandTracker(staging.CAMERA, device="cuda")
 
 
 @pytest.mark.parametrize(

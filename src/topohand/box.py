@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.arrays import Array, constant
+from topohand.shapes import Float
 from topohand.skeleton import Skeleton
 
 CORNER_SIGNS = np.array([*product((-1.0, 1.0), repeat=3)])

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.arrays import Array, constant
 from topohand.calibration import camera_fields, world_from_camera
 from topohand.camera_files import BARE_MATRIX, read_entries
 from topohand.errors import InputError, about
 from topohand.lens import Lens
+from topohand.shapes import Float
 
 _WIDEST_VIEW_DEGREES = 150
 _FILM_DIAGONAL = math.hypot(36, 24)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, UInt8
 
 from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.errors import InputError
+from topohand.shapes import Float, UInt8
 
 _LONGEST_SIDE = 32_000
 """OpenCV warps nothing longer."""

@@ -9,12 +9,12 @@ the depth, each running from -1 to 1 across the cube.
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float, UInt8
 
 from topohand.arrays import Array, constant, namespace
 from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
 from topohand.geometry import frame, length
+from topohand.shapes import Bool, Float, UInt8
 
 WHOLE_FRAME_ORIGIN = (0.0, 0.0, 0.55)
 """A network that sees whole frames answers in half cubes from this point of the camera frame."""

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Shaped
 
 from topohand.arrays import Array, namespace
 from topohand.camera import Camera
 from topohand.errors import InputError
+from topohand.shapes import Shaped
 
 _FARTHEST = 1000.0
 """Metres. Some drivers mark "no reading" with the largest value that they can store."""

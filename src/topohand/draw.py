@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
 
 from topohand.box import BOX
 from topohand.camera import Camera
@@ -13,6 +12,7 @@ from topohand.frame import Frame
 from topohand.geometry import cross, length, unit
 from topohand.hand import Hand
 from topohand.mesh import Mesh
+from topohand.shapes import Float, UInt8
 from topohand.skeleton import HAND, WRIST, Skeleton
 
 Picture = UInt8[np.ndarray, "height width 3"]

@@ -10,10 +10,12 @@ class InputError(ValueError):
 
 @contextmanager
 def about(source: object) -> Iterator[None]:
-    """Put the name of `source` in front of any `InputError` raised in the block."""
+    """Put the name of `source` in front of any `InputError` raised in the block, once."""
     try:
         yield
     except InputError as error:
+        if str(error).startswith(f"{source}:"):
+            raise
         raise InputError(f"{source}: {error}") from error
 
 
@@ -24,8 +26,11 @@ def decoding(expected: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{error.strerror}; expected {expected}") from error
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
+        cause = f"it has no {cause}" if isinstance(error, KeyError) else cause
         raise InputError(f"truncated or damaged ({cause}); expected {expected}") from error
 
 

@@ -1,9 +1,9 @@
 """Vectors and rotations as pure functions. Those that take an `Array` serve NumPy and torch."""
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.arrays import Array, constant, namespace
+from topohand.shapes import Float
 
 _TINY = 1e-20
 """Under a square root, keeps the gradient finite at the zero vector."""
@@ -19,8 +19,9 @@ def unit(vectors: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
 
 def cross(a: Float[Array, "... 3"], b: Float[Array, "... 3"]) -> Float[Array, "... 3"]:
     # Broadcasts in both libraries, and is several times faster than `np.cross` on one vector.
-    after, before = [1, 2, 0], [2, 0, 1]
-    return a[..., after] * b[..., before] - a[..., before] * b[..., after]
+    concat = namespace(a).concat
+    a, b = concat([a, a], axis=-1), concat([b, b], axis=-1)
+    return a[..., 1:4] * b[..., 2:5] - a[..., 2:5] * b[..., 1:4]
 
 
 def sideways_gap(a: Float[Array, "... 3"], b: Float[Array, "... 3"]) -> Array:
@@ -45,12 +46,13 @@ def vertex_normals(vertices: Float[np.ndarray, "n 3"], faces: np.ndarray) -> np.
 
 
 def rotation_from_vector(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3 3"]:
-    """Rodrigues' formula, written with sinc so that it is smooth at zero."""
+    """Rodrigues' formula, by the half angle, which keeps its precision near zero."""
     xp = namespace(axis_angle)
     identity = constant([[1, 0, 0], [0, 1, 0], [0, 0, 1]], like=axis_angle)
     skew = cross(identity, axis_angle[..., None, :])
-    turns = length(axis_angle)[..., None, None] / xp.pi
-    return identity + xp.sinc(turns) * skew + 0.5 * xp.sinc(turns / 2) ** 2 * (skew @ skew)
+    half = length(axis_angle)[..., None, None] / 2
+    skew = skew * (xp.sin(half) / half)
+    return identity + xp.cos(half) * skew + 0.5 * (skew @ skew)
 
 
 def rotation_from_quaternion(xyzw: Float[np.ndarray, "4"]) -> Float[np.ndarray, "3 3"]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.geometry import frame
 from topohand.mesh import Mesh
+from topohand.shapes import Float
 from topohand.skeleton import INDEX_KNUCKLE, LITTLE_KNUCKLE, WRIST, hand_heading
 
 

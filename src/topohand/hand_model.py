@@ -11,10 +11,10 @@ from dataclasses import dataclass, fields, replace
 from importlib.resources import files
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 from topohand.arrays import Array, constant, namespace
 from topohand.geometry import frame, rotation_from_vector, unit
+from topohand.shapes import Bool, Float, Int
 from topohand.skeleton import Skeleton
 
 PARTS = 16

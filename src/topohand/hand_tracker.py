@@ -1,8 +1,9 @@
 """The front door: checks what the caller gives, picks a backend, and answers in their frame."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -15,12 +16,14 @@ from topohand.errors import InputError, about
 from topohand.frame import Frame
 from topohand.geometry import length
 from topohand.hand import Hand, HeldObject, wrist_pose
+from topohand.io.feed import Capture
 from topohand.io.mano import read_mano
 from topohand.io.rows import Row
 from topohand.io.source import Source
 from topohand.mesh import MeshFitter
+from topohand.runtime.crew import Crew, usable_cores
 from topohand.runtime.estimator import Sighting
-from topohand.runtime.networks import Weights
+from topohand.runtime.networks import Backend, Network, Weights
 from topohand.runtime.objects import Box, look_for_object, steadied
 from topohand.runtime.search import Search
 from topohand.runtime.tracking import Tracks
@@ -29,6 +32,8 @@ from topohand.skeleton import AVERAGE_HAND_LENGTH
 Device = Literal["auto", "cpu", "cuda"]
 
 _SHORTEST_HAND, _LONGEST_HAND = 0.05, 0.4
+_MOST_CPU_THREADS, _GPU_THREADS = 4, 16
+"""Python's share of the work leaves little for more CPU threads. On a GPU each fills a batch."""
 # The expected error of a distance that is judged from size, as a share of it: from reading the
 # size in the picture, from not knowing the hand's, and from not knowing the lens.
 _READING_DOUBT, _HAND_DOUBT, _LENS_DOUBT = 0.04, 0.06, 0.3
@@ -50,6 +55,8 @@ class HandTracker:
         model: A weights file from `topohand export`, or a folder of them, in place of shipped ones.
         hand_model: The MANO file that `model` was trained for.
         device: "auto" is the CPU, where the shipped networks need a few milliseconds.
+        compiled: On "cuda", also fuse the networks' kernels. That takes minutes the first time.
+        threads: The most that work at once: on the hands of a frame, or on a folder's stills.
     """
 
     def __init__(
@@ -64,6 +71,8 @@ class HandTracker:
         model: str | PathLike[str] | None = None,
         hand_model: str | PathLike[str] | None = None,
         device: Device = "auto",
+        compiled: bool = False,
+        threads: int | None = None,
     ) -> None:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
@@ -76,15 +85,16 @@ class HandTracker:
             )
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f"device must be auto, cpu or cuda, not {device!r}")
-        backend = None
-        if device == "cuda":
-            from topohand.nn.backend import cuda_backend
-
-            backend = cuda_backend()
+        if compiled and device != "cuda":
+            raise InputError("only the device cuda is compiled; choose it, or leave compiled out")
+        if threads is not None and threads < 1:
+            raise InputError(f"threads must be at least 1, not {threads}")
+        usual = _GPU_THREADS if device == "cuda" else min(usable_cores(), _MOST_CPU_THREADS)
+        self._crew = Crew(threads or usual)
         self._weights = Weights(
             None if model is None else Path(model),
             None if hand_model is None else read_mano(Path(hand_model)),
-            backend,
+            _cuda_backend(self._crew, compiled) if device == "cuda" else None,
         )
         self.camera, self.max_hands = camera, max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
@@ -114,24 +124,24 @@ class HandTracker:
         """`predict`, with each row's pictures and camera."""
         source = source if isinstance(source, Source) else Source(source)
         self.reset()
-        clock, last_time = 0.0, math.inf
+        is_shared = source.threaded and source.feed.count != 1
         with closing(source.frames(self.camera, self.depth_scale)) as frames:
-            for index, (capture, frame) in enumerate(frames):
-                if not capture.lacks_color:
-                    with about(capture.origin):
-                        self._check_has_color(frame)
-                if capture.time is None:
-                    hands = self._detect(frame)
-                else:
-                    # A recording's clock may be set back, and that of the tracks may not.
-                    clock, last_time = clock + max(capture.time - last_time, 0), capture.time
-                    hands = self._track(frame, clock)
-                camera: Literal["guessed", "given"] = "guessed" if capture.is_guess else "given"
-                yield frame, Row(index, capture.name, capture.time, camera, hands)
+            for is_still, run in groupby(enumerate(frames), lambda x: x[1][0].time is None):
+                # Each frame of a clip is aimed by the last, so only stills can go side by side.
+                each = self._crew.map if is_still and is_shared else map
+                yield from each(lambda x: self._row(x[0], *x[1]), run)
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
-        self._tracks, self._last_boxes = Tracks(), dict[int, Box]()
+        self._tracks, self._last_boxes = Tracks(self._crew), dict[int, Box]()
+
+    def _row(self, index: int, capture: Capture, frame: Frame) -> tuple[Frame, Row]:
+        if not capture.lacks_color:
+            with about(capture.origin):
+                self._check_has_color(frame)
+        hands = self._detect(frame) if capture.time is None else self._track(frame, capture.elapsed)
+        camera: Literal["guessed", "given"] = "guessed" if capture.is_guess else "given"
+        return frame, Row(index, capture.name, capture.time, camera, hands)
 
     def _frame(self, color: Array | None, depth: Array | None) -> Frame:
         self._check_has_color(frame := Frame.checked(color, depth, self.camera, self.depth_scale))
@@ -145,6 +155,9 @@ class HandTracker:
         return self._hands(frame, dict(enumerate(self._search(frame).find(self.max_hands))), {})
 
     def _track(self, frame: Frame, time: float | None) -> list[Hand]:
+        if frame.depth:
+            # Beside colour, these would otherwise be loaded in the middle of a clip, and stall it.
+            _ = self._weights.depth
         sightings = self._tracks.update(self._search(frame), self.max_hands, time)
         return self._hands(frame, sightings, self._last_boxes)
 
@@ -184,6 +197,14 @@ class HandTracker:
     def _distance_doubt(self) -> float:
         hand, lens = _HAND_DOUBT * (self.hand_length is None), _LENS_DOUBT * (self.camera is None)
         return math.hypot(_READING_DOUBT, hand, lens)
+
+
+def _cuda_backend(crew: Crew, compiled: bool) -> Callable[[Network], Backend]:
+    from topohand.nn.accelerated import accelerate
+    from topohand.nn.devices import uses_cuda
+
+    uses_cuda("cuda")
+    return lambda network: crew.batching(accelerate(network, "cuda", compiled))
 
 
 def _held_object(box: Box, camera: Camera) -> HeldObject:

@@ -8,7 +8,6 @@ from HandGCNFormer-Mesh where there is colour, and are otherwise average.
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from topohand.geometry import best_turn, length, rotation_from_vector, turn_between, twisted, unit
 from topohand.hand_model import (
@@ -18,6 +17,7 @@ from topohand.hand_model import (
     HandModel,
     HandParameters,
 )
+from topohand.shapes import Float, Int
 from topohand.skeleton import WRIST, hand_length
 
 _PALM = [WRIST, 1, 5, 9, 13, 17]
@@ -56,9 +56,12 @@ class MeshHints:
 class MeshFitter:
     def __init__(self, model: HandModel) -> None:
         self._model = model.without_forearm()
-        self._skeleton = self._model.centred().joints_only()
+        skeleton = self._model.centred().joints_only()
         # The joints at rest are all but linear in the build: ten shapes, then the palm's length.
-        self._average, *varied = (self._rest_joints(build)[0] for build in np.eye(12, 11, k=-1))
+        self._average, *varied = (
+            skeleton(HandParameters(np.zeros(3 * PARTS), shape, bone_lengths=lengths)).joints
+            for shape, lengths in map(self._parameters, np.eye(12, 11, k=-1))
+        )
         self._basis = np.moveaxis(np.stack(varied) - self._average, 0, -1)
         basis = (self._basis[_PALM] - self._basis[_PALM].mean(0)).reshape(-1, 11).T
         self._build_from_misfit = np.linalg.solve(
@@ -79,7 +82,8 @@ class MeshFitter:
         target = joints * mirror / scale
 
         change, turns[0] = self._fit_palm(expected[_PALM], target[_PALM])
-        rest, shape, bone_lengths = self._rest_joints(build + change)
+        rest = expected + self._basis @ change
+        shape, bone_lengths = self._parameters(build + change)
         rotation = rotation_from_vector(turns[0])
         wrist = target[_PALM].mean(0) - rotation @ rest[_PALM].mean(0)
 
@@ -115,9 +119,8 @@ class MeshFitter:
             change = (self._build_from_misfit @ misfit.reshape(-1)).clip(-3, 3)
         return change, turn
 
-    def _rest_joints(self, build: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The joints of an unposed hand of this build, with its shape and bone lengths."""
+    def _parameters(self, build: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shape and the bone lengths of this build."""
         shape, bone_lengths = build[:10] + self._model.average_shape, np.ones(PARTS)
         bone_lengths[0] += _PALM_LENGTH_SPREAD * build[10]
-        unposed = HandParameters(np.zeros(3 * PARTS), shape, bone_lengths=bone_lengths)
-        return self._skeleton(unposed).joints, shape, bone_lengths
+        return shape, bone_lengths

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.geometry import frame
 from topohand.hand import Hand
+from topohand.shapes import Float
 from topohand.skeleton import INDEX_KNUCKLE, MIDDLE_KNUCKLE, WRIST, hand_heading
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.arrays import Array
 from topohand.geometry import length
+from topohand.shapes import Float
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ _MIDDLE_FINGER_SHARE = 0.2248
 
 def hand_centre(joints: Float[Array, "*batch 21 3"]) -> Float[Array, "*batch 3"]:
     """The point that a crop looks at."""
-    return joints.mean(-2)
+    return joints.sum(-2) / joints.shape[-2]
 
 
 def hand_heading(joints: Float[Array, "*batch 21 3"]) -> Float[Array, "*batch 3"]:

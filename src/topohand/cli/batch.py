@@ -16,7 +16,7 @@ from topohand.io.folders import pictures_among, visible_in
 from topohand.io.source import is_recording
 
 _SETTINGS_FILE = ".topohand.json"
-_NOT_SETTINGS = ("input", "out", "overlay", "format", "workers", "cluster", "device")
+_NOT_SETTINGS = ("input", "out", "overlay", "format", "workers", "cluster", "device", "compiled")
 """They do not change a recording's rows."""
 
 

@@ -52,6 +52,8 @@ class Following:
     hand_model: Path | None = None
     """The MANO file that --model was trained for."""
     device: Device = "auto"
+    compiled: tyro.conf.FlagCreatePairsOff[bool] = False
+    """With --device cuda, also fuse the networks' kernels. That takes minutes the first time."""
 
     @property
     def camera_file(self) -> Path | None:
@@ -63,7 +65,7 @@ class Following:
         topics = self.color_topic, self.depth_topic
         return Source(self.input, self.depth, self.fps, *topics, world, threaded)
 
-    def tracker(self, mesh: bool) -> HandTracker:
+    def tracker(self, mesh: bool, threads: int | None = None) -> HandTracker:
         return HandTracker(
             self._camera(),
             max_hands=self.max_hands,
@@ -74,6 +76,8 @@ class Following:
             model=self.model,
             hand_model=self.hand_model,
             device=self.device,
+            compiled=self.compiled,
+            threads=threads,
         )
 
     def protect_inputs(self, source: Source, outputs: list[Path]) -> None:

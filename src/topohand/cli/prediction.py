@@ -34,6 +34,6 @@ class Predict(Following):
         outputs = Outputs(self.out, self.overlay, self.objects, source)
         self.protect_inputs(source, outputs.paths())
         outputs.check()
-        tracker = self.tracker(self.mesh or outputs.needs_meshes)
+        tracker = self.tracker(self.mesh or outputs.needs_meshes, None if is_alone else 1)
         with outputs.open(tracker.hand_model) as write:
             return follow(tracker, source, write, quiet=not is_alone)

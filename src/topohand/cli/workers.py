@@ -10,6 +10,7 @@ from threading import Thread
 from typing import TypeVar
 
 from topohand.errors import InputError, needs_extra
+from topohand.runtime.crew import usable_cores
 
 Job = TypeVar("Job")
 Outcomes = Iterator[tuple[Job, str | None]]
@@ -22,10 +23,9 @@ def on_processes(
     work: Callable[[Job], str | None], jobs: Sequence[Job], workers: int | None
 ) -> Outcomes[Job]:
     """Each worker is a pool of its own, since a crash breaks every job in its pool."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     waiting, running = list(reversed(jobs)), dict[Future, tuple[Job, ProcessPoolExecutor]]()
-    idle = [_worker() for _ in range(min(workers or cores or 1, len(jobs)))]
+    idle = [_worker() for _ in range(min(workers or usable_cores(), len(jobs)))]
     try:
         while waiting or running:
             while waiting and idle:

@@ -3,8 +3,7 @@
 import json
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -117,27 +116,18 @@ def read_json_array(path: Path, *shape: int) -> np.ndarray:
 
 
 def _text(path: Path) -> bytes:
-    with _reading_json(path):
+    with reading(path):
         is_zip = path.suffix.lower() == ".zip"
         return (zipfile.Path(path, "pred.json") if is_zip else path).read_bytes()
 
 
 def _members(text: Any, path: Path) -> list:
     """Of a JSON list, still as text. Decoded at once, a test set's meshes take gigabytes."""
-    with _reading_json(path):
+    with reading(path):
         return msgspec.json.decode(text, type=list[msgspec.Raw] | None) or []
 
 
 def _array(rows: list, path: Path, shape: Sequence[int]) -> np.ndarray:
-    with _reading_json(path):
+    with reading(path):
         arrays = [np.array(msgspec.json.decode(row), float) for row in rows]
         return np.array(arrays).reshape(len(rows), *shape)
-
-
-@contextmanager
-def _reading_json(path: Path) -> Iterator[None]:
-    with reading(path):
-        try:
-            yield
-        except (msgspec.DecodeError, zipfile.BadZipFile) as error:
-            raise ValueError(error) from error

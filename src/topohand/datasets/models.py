@@ -4,10 +4,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.box import box_corners
 from topohand.datasets.records import reading
+from topohand.shapes import Float
 
 
 @cache

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.camera import Camera
 from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
-from topohand.errors import InputError
+from topohand.errors import InputError, about, decoding
 from topohand.io.pictures import read_color
+from topohand.shapes import Float
 
 Part = Literal["train", "test"]
 FROM_OPENGL = np.array([1.0, -1.0, -1.0])
@@ -114,13 +114,5 @@ def inside(root: Path, *names: str) -> Path:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Whatever is wrong with the file's content becomes one line that names it."""
-    try:
+    with about(path), decoding("the benchmark's own layout"):
         yield
-    except InputError as error:
-        named = str(error).startswith(str(path))
-        raise InputError(str(error) if named else f"{path}: {error}") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}; unpack the download again") from error
-    except (EOFError, IndexError, KeyError, TypeError, ValueError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{path}: damaged, or laid out otherwise ({cause})") from error

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
 
 from topohand.box import CORNER_ORDERS
 from topohand.datasets.records import Poses
 from topohand.geometry import length
+from topohand.shapes import Bool, Float
 from topohand.skeleton import HAND, MIDDLE_KNUCKLE, WRIST, Skeleton
 
 Figures = dict[str, Any]

@@ -24,6 +24,8 @@ class Capture:
     depth_scale: float | None = None
     lacks_color: bool = False
     """Where the frames around it have some."""
+    elapsed: float = 0.0
+    """Seconds from the first frame. A recording's clock may be set back, but this never is."""
 
     @property
     def picture(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.io.feed import Capture, Captures, Feed, Reader
 from topohand.io.pictures import FORMATS, Photo, as_color, as_depth, picture_of, read_picture
-from topohand.io.raw_pictures import read_npy, read_raw, snapshot_camera
+from topohand.io.raw_pictures import read_npy, read_raw
 
 
 @dataclass(frozen=True)
@@ -24,22 +24,22 @@ class FrameFiles:
     color: Path | None = None
 
     def read(self, camera: Camera | None = None) -> Capture:
-        picture = _read(self.path, camera)
+        picture, own = _read(self.path, camera)
         if isinstance(picture, Photo) and not self.must_be_depth:
             return Capture(self.path, picture.values, None, camera=picture.camera, is_guess=True)
         depth = as_depth(picture, self.path)
         if self.color:
-            return Capture(self.path, as_color(_read(self.color, camera), self.color).values, depth)
-        described = self.path.suffix.lower() == ".raw" and snapshot_camera(self.path)
-        return Capture(self.path, None, depth, camera=Camera.load(described) if described else None)
+            photo = as_color(_read(self.color, camera)[0], self.color)
+            return Capture(self.path, photo.values, depth)
+        return Capture(self.path, None, depth, camera=own)
 
 
-def _read(path: Path, camera: Camera | None) -> Photo | np.ndarray:
+def _read(path: Path, camera: Camera | None) -> tuple[Photo | np.ndarray, Camera | None]:
+    """The picture, and the camera that was saved beside it."""
     if path.suffix.lower() == ".raw":
         return read_raw(path, camera)
-    if path.suffix.lower() == ".npy":
-        return picture_of(read_npy(path))
-    return read_picture(path)
+    is_array = path.suffix.lower() == ".npy"
+    return picture_of(read_npy(path)) if is_array else read_picture(path), None
 
 
 def folder_feed(path: Path, depth: Path | None = None) -> Feed:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.camera import Camera
 from topohand.io.files import replacing
+from topohand.shapes import Float
 
 
 def hand_label(

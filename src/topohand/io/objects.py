@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from jaxtyping import Float, Int
 
 from topohand.errors import InputError
+from topohand.shapes import Float, Int
 
 SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf")
 SMALLEST, LARGEST = 0.01, 0.6

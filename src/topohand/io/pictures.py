@@ -8,22 +8,23 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from topohand.camera import Camera
 from topohand.errors import InputError, about
 from topohand.io.files import replacing
+from topohand.shapes import UInt8
 
 FORMATS = {
     ".png": "PNG",
-    ".tif": "TIFF",
-    ".tiff": "TIFF",
     ".jpg": "JPEG",
     ".jpeg": "JPEG",
-    ".webp": "WEBP",
     ".bmp": "BMP",
+    ".webp": "WEBP",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
 }
+"""In the order in which they are tried. The last two make Pillow import all its other readers."""
 LARGEST_MEGAPIXELS = 128
 _TOO_LARGE = f"over the limit of {LARGEST_MEGAPIXELS} megapixels; shrink the picture"
 _DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")

@@ -33,16 +33,16 @@ def _mapped(path: Path) -> np.ndarray:
         return np.lib.format.open_memmap(path, "r")
 
 
-def snapshot_camera(raw: Path) -> Path | None:
-    """The CSV that the viewer saves beside a .raw."""
+def _snapshot_camera(raw: Path) -> Camera | None:
+    """From the CSV that the viewer saves beside a .raw."""
     endings = ("_metadata.csv", "_metadata.CSV", ".csv", ".CSV")
-    return next(filter(Path.is_file, (raw.with_name(raw.stem + x) for x in endings)), None)
+    files = filter(Path.is_file, (raw.with_name(raw.stem + x) for x in endings))
+    return next(map(Camera.load, files), None)
 
 
-def read_raw(path: Path, camera: Camera | None) -> np.ndarray:
-    """The file holds nothing but pixels, so the size comes from its CSV, or else from `camera`."""
-    if described := snapshot_camera(path):
-        camera = Camera.load(described)
+def read_raw(path: Path, camera: Camera | None) -> tuple[np.ndarray, Camera | None]:
+    """The depth, and the camera of its CSV. Without one, the size comes from `camera`."""
+    camera = (own := _snapshot_camera(path)) or camera
     camera = camera and (camera.depth_camera or camera)
     with about(path):
         if not (camera and camera.width and camera.height):
@@ -56,4 +56,4 @@ def read_raw(path: Path, camera: Camera | None) -> np.ndarray:
                 f"has {found} bytes, but {camera.width} x {camera.height} pixels of 16-bit depth "
                 f"take {wanted}; it is truncated, or is not depth"
             )
-    return np.fromfile(path, "<u2").reshape(camera.height, camera.width)
+    return np.fromfile(path, "<u2").reshape(camera.height, camera.width), own

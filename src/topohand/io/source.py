@@ -76,16 +76,18 @@ class Source:
         return in_background(frames, feed.is_live) if is_worthwhile else frames
 
     def _frames(self, given: Camera | None, depth_scale: float | None) -> Frames:
-        index = None
+        index, elapsed, last_time = None, 0.0, math.inf
         with closing(self.feed.captures(given)) as captures:
             for index, capture in enumerate(captures):
                 if capture.time is None and self.fps:
                     capture = replace(capture, time=index / self.fps)
+                if capture.time is not None:
+                    elapsed, last_time = elapsed + max(capture.time - last_time, 0), capture.time
                 with about(capture.origin):
                     camera = _merged(given, capture.camera)
                     frame = self._frame(capture, camera, depth_scale or capture.depth_scale)
                 is_guess = not given and (capture.is_guess or not capture.camera)
-                yield replace(capture, is_guess=is_guess), frame
+                yield replace(capture, is_guess=is_guess, elapsed=elapsed), frame
         if index is None:
             raise InputError(f"{self.place}: has no frames; check that the recording was started")
 

@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 from torch.nn import functional
 
 from topohand.errors import InputError
+from topohand.shapes import Float, UInt8
 
 _FLATTEST_CONTRAST = 5.0
 """Grey levels. Keeps the noise of a blank crop from being blown up."""

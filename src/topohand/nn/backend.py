@@ -1,22 +1,18 @@
-"""The networks as the runtime calls them: one picture in, named arrays out.
+"""The networks as the runtime calls them: pictures in, named arrays out.
 
-Export traces this form and the CUDA backend runs it, so the two answer alike.
+Export traces this form and the GPU backend runs it, so the two answer alike.
 """
 
 from collections.abc import Callable
-from dataclasses import fields
-from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
 from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, ColorVotes
 from topohand.nn.detector import Detector, DetectorConfig, Votes
-from topohand.nn.devices import uses_cuda
 from topohand.nn.graphformer import Estimate
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
@@ -27,7 +23,6 @@ from topohand.runtime.networks import (
     DEPTH_DETECTOR,
     DEPTH_ESTIMATOR,
     OBJECT_ESTIMATOR,
-    Backend,
     Network,
 )
 
@@ -44,22 +39,20 @@ _FOR_TRAINING = ("pixels", "context", "memory", "vote_logits", "reference")
 def named_outputs(
     output: Votes | ColorVotes | Estimate | MeshEstimate | HandObjectEstimate,
 ) -> dict[str, Tensor]:
-    """What the runtime reads of a network's output for a batch of one."""
+    """What the runtime reads of a network's output, each with a row for every picture."""
     if isinstance(output, Estimate):
-        return {"joints": output.poses[-1, 0]} | _first_rows(output.confidence)
+        return {"joints": output.poses[-1]} | _tensors(output.confidence)
     if isinstance(output, MeshEstimate) and output.placed:
-        return _first_rows(output) | named_outputs(output.placed)
+        return _tensors(output) | named_outputs(output.placed)
     if isinstance(output, HandObjectEstimate):
-        named = _first_rows(output) | _first_rows(output.mesh)
+        named = _tensors(output) | _tensors(output.mesh)
         return {name: values for name, values in named.items() if name not in _FOR_TRAINING}
-    return _first_rows(output)
+    return _tensors(output)
 
 
-def _first_rows(record: Any) -> dict[str, Tensor]:
-    members = (
-        {field.name: getattr(record, field.name) for field in fields(record)} if record else {}
-    )
-    return {name: member[0] for name, member in members.items() if isinstance(member, Tensor)}
+def _tensors(record: Any) -> dict[str, Tensor]:
+    members = vars(record) if record else {}
+    return {name: member for name, member in members.items() if isinstance(member, Tensor)}
 
 
 def rebuild(network: Network) -> nn.Module:
@@ -71,19 +64,3 @@ def rebuild(network: Network) -> nn.Module:
         if weight.is_floating_point():
             weight.copy_(torch.tensor(onnx.numpy_helper.to_array(stored[name])))
     return module.eval()
-
-
-def on_torch(network: Network, device: str) -> Backend:
-    module = rebuild(network).to(device)
-
-    @torch.inference_mode()
-    def run(picture: np.ndarray) -> dict[str, np.ndarray]:
-        outputs = named_outputs(module(torch.from_numpy(picture).to(device)[None]))
-        return {name: values.cpu().numpy() for name, values in outputs.items()}
-
-    return run
-
-
-def cuda_backend() -> Callable[[Network], Backend]:
-    uses_cuda("cuda")
-    return partial(on_torch, device="cuda")

@@ -5,11 +5,11 @@ It knows hands of one range of sizes. The runtime shows it the picture at severa
 
 from dataclasses import dataclass
 
-from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from topohand.nn.backbones import TimmBackbone
 from topohand.nn.detector import VotingNetwork
+from topohand.shapes import Float, UInt8
 
 _TYPICAL_LENGTH, _OFFSET_UNIT = 40.0, 0.25
 

@@ -8,11 +8,11 @@ resampled to one focal length, which makes a hand's size in pixels a function of
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
 from topohand.nn.backbones import SmallResNet, TimmBackbone, conv_norm, with_slopes
+from topohand.shapes import Float
 
 _FAR, _OFFSET_UNIT = 6.0, 0.05
 

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Literal
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
+
+from topohand.shapes import Float
 
 Adjacency = Float[Tensor, "joints joints"]
 Features = Float[Tensor, "*batch joints width"]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -26,6 +25,7 @@ from topohand.nn.transformer import (
     perceptron,
     sine_positions,
 )
+from topohand.shapes import Float
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ coordinates. Input and output are in crop units.
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
 from topohand.nn.backbones import with_slopes
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
 from topohand.nn.transformer import perceptron
+from topohand.shapes import Float
 from topohand.skeleton import SKELETONS, Skeleton, SkeletonName
 
 _FIRST_POSE_WIDTH = 384

@@ -11,7 +11,6 @@ fingertip queries join the tree, and each of the 21 also gives its own joint in 
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float, UInt8
 from torch import Tensor
 from torch.nn import functional
 
@@ -23,11 +22,8 @@ from topohand.nn.backbones import standardised
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
 from topohand.nn.transformer import perceptron
+from topohand.shapes import Float, UInt8
 from topohand.skeleton import HAND
-
-_PART_JOINTS = [JOINT_ORDER.index(part) for part in range(PARTS)]
-_USUAL_PALM = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
-"""The first two columns of the palm's rotation when the fingers point up and the palm shows."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +54,7 @@ class MeshEstimate:
 
 class HandGCNFormerMesh(Graphformer):
     config: HandGCNFormerMeshConfig
+    part_joints: Tensor
 
     def __init__(self, config: HandGCNFormerMeshConfig, pretrained: bool = False) -> None:
         tree = torch.from_numpy((HAND if config.vote else KINEMATIC_TREE).adjacency())
@@ -66,6 +63,8 @@ class HandGCNFormerMesh(Graphformer):
         self.shape_regressor = perceptron(*[config.width] * 3, 10)
         if config.vote:
             self.first_pose = Vote(config.width, self.fine_width, len(tree), self.cells)
+            part_joints = torch.tensor([JOINT_ORDER.index(part) for part in range(PARTS)])
+            self.register_buffer("part_joints", part_joints, persistent=False)
         self._finish()
 
     def forward(self, color: UInt8[Tensor, "n size size 3"]) -> MeshEstimate:
@@ -80,12 +79,13 @@ class HandGCNFormerMesh(Graphformer):
 
         turns, placed = 0.25 * outputs[-1, ..., :6], None
         if self.config.vote:
-            turns, poses = turns[:, _PART_JOINTS], first_pose + REFINEMENT * outputs[..., 6:]
+            turns, poses = turns[:, self.part_joints], first_pose + REFINEMENT * outputs[..., 6:]
             placed = Estimate(poses, first_pose, vote_logits, self._confidence(memory, nodes[-1]))
         return MeshEstimate(palm_rotation(turns[:, 0]), turns[:, 1:, :3].flatten(1), shape, placed)
 
 
 def palm_rotation(outputs: Float[Tensor, "n 6"]) -> Float[Tensor, "n 3 3"]:
     """From a network's opinion of its first two columns (Zhou et al., 2019)."""
-    columns = outputs + outputs.new_tensor(_USUAL_PALM)
-    return frame(columns[:, :3], columns[:, 3:])
+    # Outputs of zero mean that the fingers point up and the palm shows.
+    _, down, forward = torch.eye(3, device=outputs.device)
+    return frame(outputs[:, :3] + down, outputs[:, 3:] + forward)

@@ -1,11 +1,11 @@
 """Layers that turn features into joints."""
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
 from topohand.nn.graph import Adjacency, SemGConv
+from topohand.shapes import Float
 
 REFINEMENT = 0.05
 """Crop units by which the decoder moves a voted joint, for each unit of its output."""

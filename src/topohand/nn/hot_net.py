@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Literal
 
 import torch
-from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -33,6 +32,7 @@ from topohand.nn.transformer import (
     perceptron,
     sine_positions,
 )
+from topohand.shapes import Float, UInt8
 
 _POOLED_NODES = (15, 7, 4, 2, 1)
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
 from topohand.errors import InputError
+from topohand.shapes import Float
 
 Tokens = Float[Tensor, "batch tokens width"]
 

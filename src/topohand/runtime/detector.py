@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.camera import Camera
 from topohand.color import ColorPicture
 from topohand.depth import DepthPicture
 from topohand.geometry import length, sideways_gap
 from topohand.runtime.networks import Network
+from topohand.shapes import Float
 from topohand.skeleton import AVERAGE_HAND_LENGTH
 
 _LEAST_LOG_ODDS = -1.5

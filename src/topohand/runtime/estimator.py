@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.color import ColorPicture
 from topohand.crop import Crop, CropRule
@@ -13,6 +12,7 @@ from topohand.depth import DepthPicture
 from topohand.hand_model import HandModel
 from topohand.mesh import MeshHints
 from topohand.runtime.networks import Network
+from topohand.shapes import Float
 from topohand.skeleton import AVERAGE_HAND_LENGTH, hand_centre, hand_heading, hand_length, resized
 
 Picture = ColorPicture | DepthPicture

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 
 from topohand.geometry import length, unit
@@ -27,6 +26,7 @@ class Finder(ABC):
 
     def __init__(self, networks: Networks, picture: Picture, hand_length: float) -> None:
         self._networks, self._picture, self._hand_length = networks, picture, hand_length
+        self._proposed: list[Proposal] | None = None
 
     def find(self, most: int, known: Sequence[Sighting], thorough: bool) -> list[Sighting]:
         """Up to `most` hands other than the `known` ones. A `thorough` search may take longer."""
@@ -66,9 +66,12 @@ class Finder(ABC):
         hand. The weights are a logistic fit on renders and on real rooms.
         """
 
-    @cached_property
+    @property
     def _proposals(self) -> list[Proposal]:
-        return list(islice(self._propose(), _MOST_PROPOSALS))
+        # Python 3.11's `cached_property` holds a lock, which would stall a crew's other threads.
+        if self._proposed is None:
+            self._proposed = list(islice(self._propose(), _MOST_PROPOSALS))
+        return self._proposed
 
     def _settle(
         self, proposals: Iterable[Proposal], most: int, known: Sequence[Sighting]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -99,12 +100,13 @@ class Weights:
                     f"{twin.path} and {network.path} do the same job; give one of them"
                 )
         check_hand_model(self._given.get(COLOR_ESTIMATOR), self.hand_model)
+        self._loaded, self._loading = dict[str, Networks](), Lock()
 
-    @cached_property
+    @property
     def depth(self) -> Networks:
         return self._networks(DEPTH_DETECTOR, DEPTH_ESTIMATOR)
 
-    @cached_property
+    @property
     def color(self) -> Networks:
         return self._networks(COLOR_DETECTOR, COLOR_ESTIMATOR)
 
@@ -113,6 +115,12 @@ class Weights:
         return self._on_backend(self._given.get(OBJECT_ESTIMATOR) or shipped(OBJECT_ESTIMATOR))
 
     def _networks(self, detector_role: str, estimator_role: str) -> Networks:
+        with self._loading:
+            if estimator_role not in self._loaded:
+                self._loaded[estimator_role] = self._load(detector_role, estimator_role)
+        return self._loaded[estimator_role]
+
+    def _load(self, detector_role: str, estimator_role: str) -> Networks:
         estimator, refiner = self._given.get(estimator_role), None
         if estimator and not estimator.card["model"]["confidence"]:
             refiner, estimator = self._on_backend(estimator), None

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.box import BOX_TURNS, CORNER_SIGNS, KnownObject, box_axes, box_corners
 from topohand.color import ColorPicture
@@ -11,6 +10,7 @@ from topohand.depth import DepthPicture
 from topohand.geometry import nearest_rotation
 from topohand.runtime.estimator import Aim, run_on_crop
 from topohand.runtime.networks import Network
+from topohand.shapes import Float
 from topohand.skeleton import AVERAGE_HAND_LENGTH
 
 _THINNEST = 0.002

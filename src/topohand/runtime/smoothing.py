@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from topohand.geometry import length
 from topohand.runtime.estimator import Sighting
+from topohand.shapes import Float
 from topohand.skeleton import hand_centre, hand_length
 
 _RESTING_GAIN = 0.2

@@ -6,6 +6,7 @@ from itertools import count
 
 from topohand.errors import InputError
 from topohand.geometry import length
+from topohand.runtime.crew import Crew
 from topohand.runtime.estimator import Aim, Sighting
 from topohand.runtime.finder import SURE_OF_SIDE
 from topohand.runtime.search import Search
@@ -49,7 +50,8 @@ class _Track:
 
 
 class Tracks:
-    def __init__(self) -> None:
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
         self._tracks: dict[int, _Track] = {}
         self._new_ids = count()
         self._time: float | None = None
@@ -59,12 +61,11 @@ class Tracks:
         """The hands in this frame by id. A hand that is not seen is not reported."""
         time = self._advance(time)
         followed = [id for id, track in self._tracks.items() if not track.missed_frames]
-        seen: dict[int, Sighting] = {}
         if due := time - self._checked_at >= _CHECK_INTERVAL:
             self._checked_at = time
-        for id in followed:
-            if sighting := search.follow(self._tracks[id].expected(time), due):
-                seen[id] = sighting
+        each = self._crew.map if len(followed) > 1 else map
+        looks = each(lambda id: search.follow(self._tracks[id].expected(time), due), followed)
+        seen = {id: sighting for id, sighting in zip(followed, looks, strict=True) if sighting}
         self._drop_twins(search, seen, time)
 
         lost = any(id not in seen for id in self._tracks)

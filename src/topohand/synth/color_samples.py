@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.crop import Crop, CropRule
 from topohand.geometry import length
+from topohand.shapes import Bool, Float, UInt8
 from topohand.skeleton import (
     AVERAGE_HAND_LENGTH,
     hand_centre,

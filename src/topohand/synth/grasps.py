@@ -7,12 +7,12 @@ own skin, so it holds for any build.
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor
 
 from topohand.box import BOX_TURNS
 from topohand.geometry import frame, rotation_from_vector
 from topohand.hand_model import FINGER_PARTS, PARTS, HandModel, HandParameters
+from topohand.shapes import Bool, Float
 from topohand.skeleton import INDEX_KNUCKLE
 from topohand.synth.dice import Dice, Rows
 from topohand.synth.items import WIDEST_GRIP, Items, Shelf

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor
 
 from topohand.box import box_corners
 from topohand.geometry import frame, length, rotation_from_vector, turn_between, unit
 from topohand.hand_model import FINGER_PARTS, HandModel, HandParameters, PosedHand
+from topohand.shapes import Bool, Float
 from topohand.skeleton import (
     MIDDLE_KNUCKLE,
     hand_centre,

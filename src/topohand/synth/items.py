@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from topohand.box import BOX_TURNS, box_corners
 from topohand.geometry import length, rotation_from_vector
 from topohand.io.objects import ObjectMesh
+from topohand.shapes import Bool, Float, Int
 from topohand.synth.dice import Dice, Rows
 from topohand.synth.props import Prop
 from topohand.synth.raster import Meshes

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.geometry import length, unit
+from topohand.shapes import Float
 from topohand.synth.dice import Dice
 from topohand.synth.raster import Meshes, Views, vertex_normals
 from topohand.synth.stage import Stage

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from topohand.crop import WHOLE_FRAME_ORIGIN, CropRule
+from topohand.shapes import Bool, Float, Int
 from topohand.synth.color_samples import levelled, render_color_crops
 from topohand.synth.dice import Dice, Rows
 from topohand.synth.items import FIRST_PROP, Shelf

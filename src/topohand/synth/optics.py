@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 
 import torch
-from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.geometry import unit
+from topohand.shapes import Float
 from topohand.synth.dice import Dice
 
 Pictures = Float[Tensor, "n 3 height width"]

@@ -7,12 +7,12 @@ the depth picture. Values are gamma-encoded, as a photo's are, and may pass 1 un
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.geometry import unit
 from topohand.hand_model import PARTS, HandModel
+from topohand.shapes import Float, Int
 from topohand.synth.dice import Dice, Rows
 from topohand.synth.lights import Lights
 from topohand.synth.photos import PhotoLibrary

@@ -9,12 +9,12 @@ import cv2
 import msgspec
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from topohand.errors import InputError
 from topohand.geometry import length
 from topohand.io.pictures import read_color
+from topohand.shapes import Float, UInt8
 from topohand.skeleton import hand_centre, hand_length
 from topohand.synth.dice import Dice
 

@@ -8,10 +8,10 @@ are tried for every hand, and the one that collides least is kept. Angles here a
 from enum import IntEnum
 
 import torch
-from jaxtyping import Float, Int
 from torch import Tensor
 
 from topohand.hand_model import FINGER_PARTS, PARTS, HandModel, HandParameters
+from topohand.shapes import Float, Int
 from topohand.skeleton import THUMB_TIP
 from topohand.synth.dice import Dice
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import trimesh
-from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.box import BOX_TURNS, KnownObject
 from topohand.geometry import length
 from topohand.io.objects import ObjectMesh
+from topohand.shapes import Bool, Float, Int
 
 _MOST_FACES, _CELLS = 3000, 28
 _SURFACE_POINTS, _MARGIN = 3000, 0.015

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, repeat
 
 import torch
-from jaxtyping import Bool, Float, Int
 from torch import Tensor
+
+from topohand.shapes import Bool, Float, Int
 
 _MARK_BITS = 32
 

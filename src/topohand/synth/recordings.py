@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8, UInt16
 
 from topohand.box import box_axes
 from topohand.camera import Camera
+from topohand.shapes import Float, UInt8, UInt16
 from topohand.synth.color_samples import develop
 from topohand.synth.dice import Dice
 from topohand.synth.painter import Painter

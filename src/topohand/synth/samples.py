@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from topohand.crop import Crop, CropRule
 from topohand.geometry import length
+from topohand.shapes import Bool, Float, Int
 from topohand.skeleton import hand_centre, hand_heading
 from topohand.synth.dice import Dice
 from topohand.synth.hands import LEFT_HAND, RIGHT_HAND

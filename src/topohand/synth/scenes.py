@@ -6,10 +6,10 @@ The first hand of a scene is a right one and the second a left one. A mirrored v
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor
 
 from topohand.hand_model import HandModel
+from topohand.shapes import Bool, Float
 from topohand.synth.bodies import arms, bodies
 from topohand.synth.dice import Dice
 from topohand.synth.hands import Articulation, HandSampler, Holdings, PlacedHands

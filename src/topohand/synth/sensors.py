@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn import functional
 
+from topohand.shapes import Bool, Float
 from topohand.synth.dice import Dice
 
 _NOTHING = 50.0

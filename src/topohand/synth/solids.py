@@ -4,11 +4,11 @@ import math
 from functools import cache
 
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
 from topohand.box import BOX_FACES, box_corners
 from topohand.geometry import frame, length
+from topohand.shapes import Float
 from topohand.synth.dice import Dice
 from topohand.synth.raster import Meshes
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from topohand.errors import InputError
 from topohand.geometry import frame, length, unit
+from topohand.shapes import Bool, Float, Int
 from topohand.synth.dice import Dice, Rows
 
 

@@ -6,13 +6,13 @@ A page of skin is the flat hand seen along its y axis, so that it fits any hand 
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.arrays import Array, constant
 from topohand.geometry import length, unit
 from topohand.hand_model import PARTS, HandModel, HandParameters
+from topohand.shapes import Float
 from topohand.skeleton import BONE_ENDS, BONE_STARTS, hand_length
 from topohand.synth.dice import Dice
 from topohand.synth.photos import Photo, PhotoLibrary, palm_area

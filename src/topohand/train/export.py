@@ -76,7 +76,8 @@ class _Stateless(nn.Module):
 
     def forward(self, picture: Tensor, weights: list[Tensor]) -> dict[str, Tensor]:
         named = dict(zip(self.names, weights, strict=True))
-        return named_outputs(torch.func.functional_call(self.network, named, picture[None]))
+        outputs = named_outputs(torch.func.functional_call(self.network, named, picture[None]))
+        return {name: rows[0] for name, rows in outputs.items()}
 
 
 def _trace(network: nn.Module, example: Tensor, free_axes: dict | None) -> onnx.ModelProto:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -39,6 +40,10 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         self.network = recipe.network(pretrained).to(team.device)
         self.network.to(memory_format=torch.channels_last)
+        # Every batch has one shape, so on a GPU the kernels can be fused and replayed.
+        self._forward: Callable = self.network
+        if team.device.type == "cuda":
+            self._forward = torch.compile(self.network, mode="reduce-overhead")
         self.optimisers = recipe.optimisation.build(self.network)
         self._batches = Batches(recipe, team, supplies)
         self.step, self.seconds = 0, 0.0
@@ -62,7 +67,7 @@ class Trainer:
         recipe, team, began = self.recipe, self.team, time.perf_counter()
         pictures, batch = self._batches.at(self.step)
         with torch.autocast(team.device.type, torch.bfloat16, enabled=self.mixed_precision):
-            output = self.network(pictures)
+            output = self._forward(pictures)
         terms = recipe.staged(recipe.loss(self.network, output, batch), self.progress)
         values = torch.stack(list(terms.values()))
         self.network.zero_grad()

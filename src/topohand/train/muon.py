@@ -39,15 +39,19 @@ class Muon(torch.optim.Optimizer):
         (group,) = self.param_groups
         by_shape = defaultdict(list)
         for weight in (weight for weight in group["params"] if weight.grad is not None):
-            state = self.state[weight]
-            if not state:
-                state["momentum"] = torch.zeros_like(weight)
-            ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-            by_shape[ahead.flatten(1).shape].append((weight, ahead.flatten(1)))
-        for shape, members in by_shape.items():
-            weights, directions = zip(*members, strict=True)
+            by_shape[weight.shape].append(weight)
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        for shape, weights in by_shape.items():
+            gradients, momenta = (
+                [x.grad for x in weights],
+                [self.state[x]["momentum"] for x in weights],
+            )
+            # On a GPU, each of these takes one kernel for the whole list.
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)
+            updates = orthogonalise(ahead).to(ahead.dtype).reshape(-1, *shape).unbind()
             # This scale gives updates the size of AdamW's, so the two can share a learning rate.
-            rate = group["lr"] * 0.2 * max(shape) ** 0.5
-            for weight, update in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape_as(weight), alpha=rate)
+            rate = group["lr"] * 0.2 * max(ahead.shape[1:]) ** 0.5
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, updates, alpha=rate)

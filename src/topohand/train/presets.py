@@ -112,9 +112,7 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
         ColorDetectorRecipe(
             photo_share=0.45,
             optimisation=Optimisation(learning_rate=2e-3),
-            scenes=replace(
-                _BESIDE_PALMS, empty=0.15, second_hands=0.35, nearest=0.4, farthest=2.0
-            ),
+            scenes=replace(_BESIDE_PALMS, empty=0.15, second_hands=0.35, nearest=0.4, farthest=2.0),
             steps=4_000,
             batch_size=96,
         ),

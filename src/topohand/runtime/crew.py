@@ -1,0 +1,90 @@
+"""Threads for work that is independent: the stills of a folder, or the hands of a frame.
+
+Each thread runs the ordinary search, which calls a network on one picture at a time. A GPU wants
+batches, so there a call waits until no thread can go on, and all that wait then run together.
+"""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from threading import RLock
+from typing import TypeVar
+
+import numpy as np
+
+from topohand.runtime.networks import Backend
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+BatchBackend = Callable[[np.ndarray], dict[str, np.ndarray]]
+"""A `Backend` whose picture and outputs all have a batch axis."""
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+class Crew:
+    def __init__(self, size: int) -> None:
+        self._size, self._busy, self._lock = size, 0, RLock()
+        self._waiting = defaultdict[tuple, list[tuple[np.ndarray, Future]]](list)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """In order, and no more than the crew's size ahead. A failure comes in its turn."""
+        if self._size == 1:
+            yield from map(work, items)
+            return
+        remaining, jobs = iter(items), deque[Future]()
+        with ThreadPoolExecutor(self._size) as pool:
+            while True:
+                # Handing out counts as work, or the first job would not wait for the others.
+                self._count(1)
+                try:
+                    for item in islice(remaining, self._size - len(jobs)):
+                        self._count(1)
+                        jobs.append(job := pool.submit(work, item))
+                        job.add_done_callback(lambda _: self._count(-1))
+                except Exception as error:
+                    jobs.append(failure := Future())
+                    failure.set_exception(error)
+                    remaining = iter(())
+                finally:
+                    self._count(-1)
+                if not jobs:
+                    return
+                yield jobs.popleft().result()
+
+    def batching(self, backend: BatchBackend) -> Backend:
+        def run(picture: np.ndarray) -> dict[str, np.ndarray]:
+            answer: Future = Future()
+            with self._lock:
+                self._waiting[backend, picture.shape].append((picture, answer))
+                self._count(-1)
+            return answer.result()
+
+        return run
+
+    def _count(self, change: int) -> None:
+        """Keep count of the threads that can go on, and run what waits once there is none."""
+        with self._lock:
+            self._busy += change
+            if self._busy <= 0:
+                while self._waiting:
+                    (backend, _), calls = self._waiting.popitem()
+                    self._busy += len(calls)
+                    _answer(backend, calls)
+
+
+def _answer(backend: BatchBackend, calls: list[tuple[np.ndarray, Future]]) -> None:
+    pictures, answers = zip(*calls, strict=True)
+    try:
+        outputs = backend(np.stack(pictures))
+    except BaseException as error:
+        # Even Ctrl-C: a thread left without an answer would keep the program from ending.
+        for answer in answers:
+            answer.set_exception(error)
+    else:
+        for row, answer in enumerate(answers):
+            answer.set_result({name: values[row] for name, values in outputs.items()})
