@@ -14,7 +14,8 @@ from topohand.geometry import best_turn
 from topohand.hand_model import HandModel, HandParameters
 from topohand.mesh import MeshFitter
 from topohand.synth.dice import Dice
-from topohand.synth.poses import PoseSampler, Style
+from topohand.synth.poses import PoseSampler
+from topohand.synth.styles import Style
 
 MODEL, FITTER = HandModel.open_hand().without_forearm(), MeshFitter(staging.MODEL)
 POSES = PoseSampler(staging.MODEL.convert(torch.as_tensor)).sample(

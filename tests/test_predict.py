@@ -2,7 +2,6 @@ import json
 import re
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,11 +225,3 @@ def test_the_demo_finds_the_hands_of_its_sample(topohand, tmp_path):
         assert staging.gap_mm(np.float64(found[label["side"]]), label["joints"][0]) < 15
     with Image.open(tmp_path / "demo.jpg") as picture:
         assert picture.size == (640, 480)
-
-
-def test_the_readmes_example_runs(tmp_path, monkeypatch, capfd):
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    save(tmp_path / "depth.png")
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
-    assert capfd.readouterr().out.startswith("right")

@@ -10,12 +10,13 @@ from scipy.spatial import cKDTree
 from topohand.crop import CropRule
 from topohand.hand_model import FINGER_PARTS, HandParameters
 from topohand.synth.dice import Dice
-from topohand.synth.poses import PoseSampler, Style
+from topohand.synth.poses import PoseSampler
 from topohand.synth.raster import Meshes, Views, rasterise
 from topohand.synth.samples import render_crops, render_frames
 from topohand.synth.scenes import SceneSampler
 from topohand.synth.sensors import SENSORS, sense
 from topohand.synth.stage import SceneMix
+from topohand.synth.styles import Style
 
 MODEL = staging.MODEL.convert(torch.as_tensor)
 RULE = CropRule(96, 0.27)

@@ -36,7 +36,7 @@ class Accelerated:
             if half and isinstance(layer, nn.Linear | nn.Conv2d):
                 layer.half()
         network.eval().requires_grad_(False).to(device)
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         self._network = torch.compile(network) if compiled else network
         self._device, self._half = torch.device(device), half
         self._calls, self._captures = Counter[torch.Size](), dict[torch.Size, _Capture]()
@@ -87,9 +87,8 @@ class Accelerated:
 
 
 def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBackend:
-    """Colour's distance comes from the hand's size, so a thousandth of that is most of a
-    millimetre. The networks that aim a first crop or measure that size keep single precision.
-    """
     role, model = network.card["role"], network.card["model"]
+    # Colour's distance comes from the hand's size, so a thousandth of that is most of a
+    # millimetre. The networks that aim a first crop or measure that size keep single precision.
     is_delicate = role.endswith("detector") or (role == COLOR_ESTIMATOR and model["confidence"])
     return Accelerated(rebuild(network), device, not is_delicate, compiled).on_arrays

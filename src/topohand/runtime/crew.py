@@ -16,7 +16,8 @@ import numpy as np
 
 from topohand.runtime.networks import Backend
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 BatchBackend = Callable[[np.ndarray], dict[str, np.ndarray]]
 """A `Backend` whose picture and outputs all have a batch axis."""
 
@@ -47,8 +48,8 @@ class Crew:
                         jobs.append(job := pool.submit(work, item))
                         job.add_done_callback(lambda _: self._count(-1))
                 except Exception as error:
-                    jobs.append(failure := Future())
-                    failure.set_exception(error)
+                    jobs.append(Future())
+                    jobs[-1].set_exception(error)
                     remaining = iter(())
                 finally:
                     self._count(-1)

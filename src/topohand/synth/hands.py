@@ -9,16 +9,14 @@ from topohand.box import box_corners
 from topohand.geometry import frame, length, rotation_from_vector, turn_between, unit
 from topohand.hand_model import FINGER_PARTS, HandModel, HandParameters, PosedHand
 from topohand.shapes import Bool, Float
-from topohand.skeleton import (
-    MIDDLE_KNUCKLE,
-    hand_centre,
-)
+from topohand.skeleton import MIDDLE_KNUCKLE, hand_centre
 from topohand.synth.dice import Dice, Rows
 from topohand.synth.grasps import GraspSampler
 from topohand.synth.items import Items, Shelf
-from topohand.synth.poses import PoseSampler, Style
+from topohand.synth.poses import PoseSampler
 from topohand.synth.raster import Meshes
 from topohand.synth.stage import SceneMix, Stage
+from topohand.synth.styles import Style
 
 RIGHT_HAND, LEFT_HAND = 1, 2
 """Labels in a rendered picture."""
@@ -27,10 +25,6 @@ _CLEARANCE = 0.025
 """Metres between an empty hand's joints and a thing beside it."""
 _HELD_UP = 0.68
 """Of the hands in the air, the share that show the camera their palms or their backs."""
-
-# How often each `Style` occurs.
-_STYLES_IN_AIR = (0.05, 0.14, 0.07, 0.08, 0.06, 0.34, 0.1, 0.12, 0.04)
-_STYLES_AT_TABLE = (0.17, 0.06, 0.08, 0.35, 0.03, 0.03, 0.05, 0.03, 0.20)
 
 
 @dataclass(frozen=True)
@@ -93,8 +87,8 @@ class HandSampler:
         self, dice: Dice, stage: Stage, left: bool
     ) -> tuple[PlacedHands, Articulation, Holdings]:
         """Centre a hand on each spot; at a table, rest its lowest point at the spot's height."""
-        count, model = len(stage), self._model
-        odds = dice.tensor([_STYLES_IN_AIR, _STYLES_AT_TABLE])[stage.at_table.long()]
+        count, model, habits = len(stage), self._model, self._poses.habits
+        odds = torch.where(stage.at_table[:, None], habits.at_table, habits.in_air)
         styles = dice.pick(odds, 1)[:, 0].masked_fill(
             dice.chance(self._mix.grasps, count), Style.GRASP
         )

@@ -5,8 +5,6 @@ are tried for every hand, and the one that collides least is kept. Angles here a
 (flexion, abduction, twist) about each pivot's own axes.
 """
 
-from enum import IntEnum
-
 import torch
 from torch import Tensor
 
@@ -14,34 +12,9 @@ from topohand.hand_model import FINGER_PARTS, PARTS, HandModel, HandParameters
 from topohand.shapes import Float, Int
 from topohand.skeleton import THUMB_TIP
 from topohand.synth.dice import Dice
+from topohand.synth.styles import CLENCHED, CURLS, STRAIGHT, Habits, Style
 
-
-class Style(IntEnum):
-    FLAT = 0
-    OPEN = 1
-    RELAXED = 2
-    GRASP = 3
-    FIST = 4
-    COUNTING = 5
-    PINCH = 6
-    FREE = 7
-    REACH = 8
-    """Opened into a C, on the way to a grasp."""
-
-
-# Knuckle and middle-joint flexion of one finger: the two means, then the two spreads.
-_CURLS = (
-    (0, 3, 4, 4),  # lying flat
-    (-1, 4, 13, 7),  # straight
-    (16, 24, 10, 12),  # relaxed
-    (36, 44, 13, 15),  # curved round something
-    (78, 96, 10, 9),  # clenched
-    (55, 92, 13, 11),  # tucked
-    (8, 80, 12, 18),  # hooked
-    (62, 14, 17, 12),  # bent at the knuckle alone
-)
 _PINCHING_CURL = (46, 48, 11, 14)
-_STRAIGHT, _CLENCHED = 1, 4
 _SIGNS = (
     (1, 0, 0, 0),
     (1, 1, 0, 0),
@@ -52,19 +25,6 @@ _SIGNS = (
     (1, 1, 1, 1),
 )
 """The fingers that people raise most often, from the index to the little one."""
-# For each style: how likely each curl is, the chance that all four fingers take the same one,
-# and the chance that the thumb reaches for a finger.
-_STYLES = {
-    Style.FLAT: ((1, 0, 0, 0, 0, 0, 0, 0), 1.0, 0.0),
-    Style.OPEN: ((0, 1, 0, 0, 0, 0, 0, 0), 1.0, 0.0),
-    Style.RELAXED: ((0, 1, 5, 1, 0, 0, 0, 0), 0.7, 0.0),
-    Style.GRASP: ((0, 0, 4, 6, 0, 1, 0, 1), 0.8, 1.0),
-    Style.FIST: ((0, 0, 0, 0, 3, 1, 0, 0), 1.0, 0.65),
-    Style.COUNTING: ((0, 10, 0, 0, 5, 4, 0, 1), 0.0, 0.55),
-    Style.PINCH: ((0, 4, 4, 1, 2, 1, 0, 0), 0.75, 1.0),
-    Style.FREE: ((0, 4, 3, 2, 1, 2, 2, 3), 0.35, 0.2),
-    Style.REACH: ((0, 2, 5, 2, 0, 0, 0, 0), 0.7, 1.0),
-}
 # Index to little finger: abduction with the fingers together, and what spreading them adds.
 _TOGETHER, _SPREADING = (-13.0, 3.0, 12.0, 19.0), (25.0, 3.0, -14.0, -36.0)
 _THUMB_LOW = ((-48, -48, -39), (-15, -12, 0), (-35, 0, 0))
@@ -87,7 +47,7 @@ class PoseSampler:
         thumbs[:, FINGER_PARTS[0]] = dice.uniform(low, high, _THUMB_TABLE, 3, 3)
         # A thumb is nearly straight about half of the time.
         thumbs[::2, FINGER_PARTS[0][1:], 0] = dice.normal(11.0, _THUMB_TABLE // 2, 2)
-        joints = self._joints(thumbs)
+        joints, self.habits = self._joints(thumbs), Habits.table(dice)
         self._thumbs, self._thumb_tips = thumbs, joints[:, THUMB_TIP]
         self._thumb_beads = _beads(joints)[:, 0]
         # A thumb that lies flat stays close to the plane of the palm.
@@ -97,7 +57,7 @@ class PoseSampler:
         """Poses of a right hand, with the palm unrotated."""
         rows = torch.arange(len(styles), device=dice.device)
         partner = dice.pick([6, 2, 1, 0.7], len(styles))
-        tries = _finger_angles(dice, styles, partner)
+        tries = _finger_angles(dice, styles, self.habits[styles], partner)
         joints = self._joints(tries)
         best = _finger_overlap(joints).argmin(1)
         fingers, joints = tries[rows, best], joints[rows, best]
@@ -142,14 +102,13 @@ class PoseSampler:
             torch.where(grasps | opens | pinches, at_tip, over_finger), self._thumb_tips
         )
 
-        reaches = dice.chance(dice.tensor([style[2] for style in _STYLES.values()])[styles], count)
+        reaches = dice.chance(self.habits.reaching[styles], count)
         reaching = miss.topk(4 * _THUMB_TRIES, largest=False).indices[:, ::4]
         free = dice.index(_THUMB_TABLE, count, 4 * _THUMB_TRIES)
-        # Left alone, a thumb is more often beside the hand than across the palm.
-        lift_matters = dice.tensor([8, 0.7, 0.4, 0, 0.3, 0.6, 0, 0.2, 0])[styles, None]
         # In a sign, a free thumb often sticks right out.
         sticks_out = (styles == Style.COUNTING) & dice.chance(0.5, count)
-        rank = lift_matters * (self._thumb_lift[free] - 0.12 * self._thumb_tips[free, 2])
+        lift = self._thumb_lift[free] - 0.12 * self._thumb_tips[free, 2]
+        rank = self.habits.flat_thumb[styles, None] * lift
         rank = torch.where(sticks_out[:, None], -4 * self._thumb_tips[free, 2], rank)
         rank = rank + dice.uniform(0.0, 0.1, *free.shape)
         free = free.gather(1, rank.topk(_THUMB_TRIES, largest=False).indices)
@@ -164,18 +123,17 @@ class PoseSampler:
         return self._model(HandParameters(self._pose(angles))).joints
 
 
-def _finger_angles(dice: Dice, styles: Tensor, partner: Tensor) -> Tensor:
+def _finger_angles(dice: Dice, styles: Tensor, habits: Habits, partner: Tensor) -> Tensor:
     """(n, tries, 16, 3) angles: one set of curls for each hand, with several spreads."""
     count = len(styles)
-    knuckle, middle = _curls(dice, styles, partner).unbind(-1)
+    knuckle, middle = _curls(dice, styles, habits, partner).unbind(-1)
     # Tendons tie neighbouring knuckles together.
     neighbours = (knuckle[:, [1, 0, 1, 2]] + knuckle[:, [1, 2, 3, 2]]) / 2
     knuckle = knuckle.lerp(neighbours, dice.uniform(0.0, 0.3, count, 1)).clamp(-30, 95)
     middle = middle.clamp(-5, 110)
     end = (middle * dice.uniform(0.35, 0.8, count, 1) + dice.normal(6.0, count, 4)).clamp(-14, 78)
 
-    widest = dice.tensor([1.1, 1.5, 1.0, 0.8, 1.0, 1.25, 1.1, 1.3, 0.6])[styles, None, None]
-    spread = dice.uniform(-0.15, widest, count, 1, 1).clamp(min=0)
+    spread = dice.uniform(-0.15, habits.widest[:, None, None], count, 1, 1).clamp(min=0)
     spread = spread + dice.tensor([0, 0.03, 0.1, 0.25])[:, None]
     wander = dice.normal(4.0, count, 1, 1) + dice.normal(4.5, count, _FINGER_TRIES, 4)
     # Bent knuckles lock, and the fingers fall in line.
@@ -190,18 +148,17 @@ def _finger_angles(dice: Dice, styles: Tensor, partner: Tensor) -> Tensor:
     return angles
 
 
-def _curls(dice: Dice, styles: Tensor, partner: Tensor) -> Tensor:
+def _curls(dice: Dice, styles: Tensor, habits: Habits, partner: Tensor) -> Tensor:
     """(n, 4 fingers, 2) flexion of the knuckle and the middle joint."""
     count = len(styles)
-    odds, alike = (dice.tensor([style[i] for style in _STYLES.values()])[styles] for i in (0, 1))
-    choice = dice.pick(odds, 4)
+    choice = dice.pick(habits.curls, 4)
     raised = dice.tensor(_SIGNS)[dice.pick([3, 3, 2, 1, 1, 1.5, 1], count)] > 0
-    sign = torch.where(raised, _STRAIGHT, _CLENCHED + dice.index(2, count, 1))
+    sign = torch.where(raised, STRAIGHT, CLENCHED + dice.index(2, count, 1))
     choice = torch.where(
         ((styles == Style.COUNTING) & dice.chance(0.6, count))[:, None], sign, choice
     )
-    curls = dice.tensor(_CURLS)[
-        torch.where(dice.chance(alike, count)[:, None], choice[:, :1], choice)
+    curls = dice.tensor(CURLS)[
+        torch.where(dice.chance(habits.alike, count)[:, None], choice[:, :1], choice)
     ]
     pinches = (styles == Style.PINCH)[:, None] & (partner[:, None] == dice.tensor([0, 1, 2, 3]))
     curls = torch.where(pinches[..., None], dice.tensor(_PINCHING_CURL), curls)
