@@ -173,7 +173,7 @@ def test_placement_survives_spoilt_depth(fault, depth):
     """A hand with perfect pixels starts 8% too far away, and tilted."""
     joints = TRUTH.joints.astype(float)
     joints = joints * (1.08 + 0.15 * joints[:, 1:2])
-    sighting = Sighting(joints, np.full(21, 0.01), 0.197, 9.0, False, 9.0, False, None)
+    sighting = Sighting(joints, np.full(21, 0.01), 0.197, 9.0, False, 9.0, True, False, None)
     placed = place(sighting, DepthPicture.checked(depth, CAMERA))
     assert placed.is_measured
     assert gap_mm(placed.joints, TRUTH.joints) < (3 if fault == "clean" else 10)

@@ -50,6 +50,13 @@ def test_exporting_the_shipped_networks_again_changes_nothing(tmp_path, kind, pr
     assert staging.gap_mm(joints_by(Weights(tmp_path), kind), joints_by(Weights(), kind)) < 0.1
 
 
+def test_uncertainty_is_within_a_fifth_of_the_error_on_every_rendered_set():
+    cards = [Network.load(file).card for file in SHIPPED.glob("*.onnx")]
+    sets = {name: x for card in cards for name, x in card["scores"].items() if name != "empty"}
+    ratios = {name: x["uncertainty_mm"] / x["error_mm"] for name, x in sets.items()}
+    assert ratios == pytest.approx(dict.fromkeys(TEST_SETS.keys() - {"empty"}, 1), abs=0.2)
+
+
 def test_shipped_weights_are_small():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 24e6
 

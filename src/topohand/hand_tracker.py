@@ -14,7 +14,6 @@ from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.errors import InputError, about
 from topohand.frame import Frame
-from topohand.geometry import length
 from topohand.hand import Hand, HeldObject, wrist_pose
 from topohand.io.feed import Capture
 from topohand.io.mano import read_mano
@@ -27,6 +26,7 @@ from topohand.runtime.networks import Backend, Network, Weights
 from topohand.runtime.objects import Box, look_for_object, steadied
 from topohand.runtime.search import Search
 from topohand.runtime.tracking import Tracks
+from topohand.runtime.uncertainty import expected_error
 from topohand.skeleton import AVERAGE_HAND_LENGTH
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -34,9 +34,6 @@ Device = Literal["auto", "cpu", "cuda"]
 _SHORTEST_HAND, _LONGEST_HAND = 0.05, 0.4
 _MOST_CPU_THREADS, _GPU_THREADS = 4, 16
 """Python's share of the work leaves little for more CPU threads. On a GPU each fills a batch."""
-# The expected error of a distance that is judged from size, as a share of it: from reading the
-# size in the picture, from not knowing the hand's, and from not knowing the lens.
-_READING_DOUBT, _HAND_DOUBT, _LENS_DOUBT = 0.04, 0.06, 0.3
 
 
 class HandTracker:
@@ -181,22 +178,17 @@ class HandTracker:
         mesh = None
         if self._mesh_fitter:
             mesh, joints = self._mesh_fitter.fit(joints, is_left, sighting.hints)
-        distance_doubt = 0.0 if sighting.is_measured else self._distance_doubt()
         return Hand(
             id=id,
             side="left" if is_left else "right",
             score=_probability(sighting.log_odds),
             joints=joints,
             pixels=camera.project(camera.from_world(joints)),
-            uncertainty=np.hypot(sighting.uncertainty, distance_doubt * length(sighting.joints)),
+            uncertainty=expected_error(sighting, bool(self.hand_length), bool(self.camera)),
             wrist_pose=wrist_pose(joints, is_left),
             mesh=mesh,
             held_object=_held_object(box, camera) if box and box.log_odds > 0 else None,
         )
-
-    def _distance_doubt(self) -> float:
-        hand, lens = _HAND_DOUBT * (self.hand_length is None), _LENS_DOUBT * (self.camera is None)
-        return math.hypot(_READING_DOUBT, hand, lens)
 
 
 def _cuda_backend(crew: Crew, compiled: bool) -> Callable[[Network], Backend]:

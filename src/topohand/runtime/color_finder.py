@@ -15,8 +15,9 @@ from topohand.runtime.finder import HOPELESS, Finder
 
 _FEWEST_LOOKS, _MOST_LOOKS = 2, 5
 _SIDE_SETTLED, _BEYOND_RECOVERY = 4.0, -6.0
-"""Log odds: of the side; and of a hand, below which further looks will not make one of it."""
-_USUAL_PIXELS, _MOST_PIXELS = 256 * 192, 640 * 480
+"""Log odds: of the side; and of a hand, below which further looks will not make one of it. That
+bar rises with each look."""
+_USUAL_PIXELS, _MOST_PIXELS = 213 * 160, 640 * 480
 """What the colour detector is shown at first, and when that finds nothing."""
 _COARSER = 3.0
 """It is always shown a picture this much smaller too, for hands that fill the view."""
@@ -55,12 +56,12 @@ class ColorFinder(Finder):
         return float(sideways_gap(this.apparent_centre, that.apparent_centre))
 
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
-        return 1.25 * sighting.log_odds + 0.1 * proposal.log_odds - 6.7
+        return 1.3 * sighting.log_odds + 0.35 * proposal.log_odds - 7.5
 
     def _examine(self, proposal: Proposal) -> Sighting | None:
         """A look at colour costs more and is less sure of the side, so all looks pool their say."""
         looks = [self._look(self._aim(proposal))]
-        while self._log_odds(pooled := _pooled(looks), proposal) > _BEYOND_RECOVERY:
+        while self._log_odds(pooled := _pooled(looks), proposal) > _BEYOND_RECOVERY / len(looks):
             is_sure = pooled.side_evidence > _SIDE_SETTLED and looks[-1].is_left == pooled.is_left
             if (is_sure and len(looks) >= _FEWEST_LOOKS) or len(looks) == _MOST_LOOKS:
                 log_odds = self._log_odds(pooled, proposal)

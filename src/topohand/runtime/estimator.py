@@ -22,7 +22,7 @@ WRONG_SIDE_SHARE = 0.2
 _SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
 _NEAREST_AIM = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
-_SHRINKAGE, _HARMLESS_DOUBT = 5.5, 0.004
+_SHRINKAGE, _HARMLESS_DOUBT = 4.5, 0.003
 """A network in doubt answers with the mean of many hands, which has shorter bones than any of
 them: by this share for each further metre of uncertainty, as fitted on renders. Left alone, that
 would put the hand too far away, and zoom each next crop in until the fingers were cut off."""
@@ -62,6 +62,7 @@ class Sighting:
     is_left: bool
     side_evidence: float
     """Log odds that `is_left` is correct."""
+    is_from_color: bool
     is_measured: bool
     """Its distance comes from depth, and not from its size."""
     hints: MeshHints | None
@@ -85,6 +86,7 @@ def look(network: Network, picture: Picture, aim: Aim) -> Sighting:
         float(outputs["presence_logit"]),
         aim.is_left,
         float(outputs["right_logit"]) - _SIDE_PRIOR,
+        isinstance(picture, ColorPicture),
         isinstance(picture, DepthPicture),
         _hints(outputs),
     )

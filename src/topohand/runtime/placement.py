@@ -27,9 +27,9 @@ _LENGTH_SPREAD = 0.12
 """Of the log of a hand's length, about the one assumed."""
 _FEWEST_READINGS = 4
 _HIDDEN_WITHIN, _HIDDEN_BEHIND = 0.009, 0.015
-_AGREEMENT, _NOISE = 0.014, 0.011
+_AGREEMENT, _NOISE = 0.014, 0.016
 """Metres: of readings with the unbent hand, and of one reading with the skin."""
-_TILT, _BEND, _BEND_REACH = 0.15, 0.6, 0.04
+_TILT, _BEND, _BEND_REACH = 0.08, 0.6, 0.04
 """How wrong colour may be: in slope; and locally, in units of its uncertainty, over metres."""
 
 
