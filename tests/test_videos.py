@@ -36,6 +36,13 @@ def test_a_phones_rotation_is_undone(tmp_path, turns, mirrored):
     assert abs(capture.color - expected.astype(int)).mean() < 5
 
 
+def test_a_tag_in_an_old_encoding_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "a.mp4", [PICTURE])
+    assert b"VideoHandler" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    assert len(read(path)) == 1
+
+
 def test_a_video_gives_the_hand_of_its_pictures(topohand, tmp_path):
     truth = staging.hand((0.05, 0.05, 0.5))
     path = write_video(tmp_path / "a.mp4", [np.rot90(staging.photo(truth)).copy()] * 3, None, -90)

@@ -31,14 +31,14 @@ def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.
     with (
         about(path),
         decoding("a video in MP4, MOV, MKV, WebM or AVI"),
-        av.open(f"file:{path}", options=_ONLY_VIDEO_FILES, metadata_errors="replace") as container,
+        av.open(f"file:{path}", options=_ONLY_VIDEO_FILES) as container,
     ):
         if (stream := container.streams.best("video")) is None:
             raise InputError("has no pictures; give a video")
         assert isinstance(stream, av.VideoStream)
         check_size(stream.width, stream.height)
         stream.thread_type, stream.thread_count = "AUTO", 0 if threaded else 1
-        end, frames = 0.0, 0
+        end, frames, aspect = 0.0, 0, float(stream.sample_aspect_ratio or 1)
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
@@ -47,25 +47,25 @@ def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.
                     raise InputError(f"truncated or damaged at {end:.2f} s; copy it again")
                 for frame in stream.decode(packet):
                     frames += 1
-                    yield frame.time, _as_shown(frame, stream.sample_aspect_ratio, threaded)
+                    yield frame.time, _as_shown(frame, aspect, threaded)
         # FFmpeg takes a cut for the end.
         duration = (container.duration or 0) / av.time_base
         if not frames or end + 2 * duration / max(frames, 30 * duration) + _SHORTFALL < duration:
             raise InputError(f"truncated after {end:.2f} of {duration:.2f} s; copy it again")
 
 
-def _as_shown(frame: av.VideoFrame, aspect: Fraction | None, threaded: bool) -> np.ndarray:
+def _as_shown(frame: av.VideoFrame, aspect: float, threaded: bool) -> np.ndarray:
     import cv2
 
     if frame.format.name.startswith("gray16"):
         picture: np.ndarray = frame.to_ndarray().astype(np.uint16)
     else:
-        width = round(frame.width * (aspect or 1))
+        width = round(frame.width * aspect)
         check_size(width, frame.height)
         picture = frame.to_ndarray(format="rgb24", width=width, threads=0 if threaded else 1)
     if (display := frame.side_data.get("DISPLAYMATRIX")) is None:
         return picture
-    a, b, _, c, d = np.frombuffer(display, np.int32)[:5].tolist()
+    a, b, _, c, d = np.frombuffer(bytes(display), np.int32)[:5].tolist()
     if abs(b) > abs(a):
         picture, a, d = cv2.transpose(picture), c, b
     flips = {(True, False): 1, (False, True): 0, (True, True): -1}
