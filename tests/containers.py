@@ -27,8 +27,9 @@ def write_video(path, pictures, times=None, degrees=0, mirrored=False, **options
         codec = "ffv1" if is_depth else _CODECS.get(path.suffix, "libx264")
         settings = {} if is_depth else {"crf": "12", "deadline": "realtime"}
         stream = container.add_stream(codec, 30, settings, time_base=tick)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = "gray16le" if is_depth else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width = pictures[0].shape[:2]
+        encoder.pix_fmt = "gray16le" if is_depth else "yuv420p"
         if degrees or mirrored:
             stream.set_display_rotation(degrees, hflip=mirrored)
         for index, picture in enumerate(pictures):

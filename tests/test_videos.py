@@ -98,7 +98,7 @@ def test_an_overlay_video_is_one_that_browsers_play(topohand, tmp_path, suffix, 
     assert len(topohand("predict", path, *CAMERA, "--overlay", drawn).rows) == 5
     with av.open(drawn) as container:
         stream, pictures = container.streams.video[0], list(container.decode(video=0))
-        assert (stream.codec_context.name, stream.format.name) == (codec, "yuv420p")
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt) == (codec, "yuv420p")
     assert [picture.time for picture in pictures] == pytest.approx(TIMES, abs=2e-3)
     data = drawn.read_bytes()
     assert suffix == "webm" or data.index(b"moov") < data.index(b"mdat")

@@ -36,8 +36,9 @@ def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.
         if (stream := container.streams.best("video")) is None:
             raise InputError("has no pictures; give a video")
         assert isinstance(stream, av.VideoStream)
-        check_size(stream.width, stream.height)
-        stream.thread_type, stream.thread_count = "AUTO", 0 if threaded else 1
+        decoder = stream.codec_context
+        check_size(decoder.width, decoder.height)
+        decoder.thread_type, decoder.thread_count = "AUTO", 0 if threaded else 1
         end, frames, aspect = 0.0, 0, float(stream.sample_aspect_ratio or 1)
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:
@@ -83,9 +84,10 @@ def writing_video(path: Path, threaded: bool) -> Iterator[Callable[[np.ndarray, 
     ):
         stream = container.add_stream(codec, 30, settings, time_base=_TICK)
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.thread_count = "yuv420p", 0 if threaded else 1
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_count = "yuv420p", 0 if threaded else 1
         # What the conversion from RGB does. Untold, a browser assumes another for large pictures.
-        stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601
+        encoder.colorspace = av.video.reformatter.Colorspace.ITU601
         start, tick = None, -1
 
         def write(picture: np.ndarray, seconds: float) -> None:
@@ -93,7 +95,7 @@ def writing_video(path: Path, threaded: bool) -> Iterator[Callable[[np.ndarray, 
             if start is None or seconds < start + (tick - _SET_BACK) * _TICK:
                 start = seconds - (tick + 1) * _TICK
             if tick < 0:
-                stream.height, stream.width = (side + side % 2 for side in picture.shape[:2])
+                encoder.height, encoder.width = (side + side % 2 for side in picture.shape[:2])
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
             frame.pts = tick = max(round((seconds - start) / _TICK), tick + 1)
             frame.time_base = _TICK
