@@ -1,9 +1,10 @@
 """The `topohand` command. Each subcommand is a module, imported only when it is called."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
-from importlib.metadata import version
 from typing import NoReturn
 
 from topohand.errors import InputError, missing_extra
@@ -37,6 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
         listing = "\n".join(f"  {name:10}{purpose}" for name, purpose in _COMMANDS.items())
         print(f"usage: topohand COMMAND [--help]\n\n{listing}")
     elif command == "--version":
+        from importlib.metadata import version
+
         print(version("topohand"))
     elif command in _COMMANDS:
         _run(command, rest)
@@ -45,6 +48,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(command: str, arguments: list[str]) -> None:
+    # Python would sweep every library's objects on its way out, for longer than a photo takes.
+    atexit.register(gc.freeze)
     try:
         import_module(f"topohand.cli.{command}").main(arguments)
     except InputError as error:

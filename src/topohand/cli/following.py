@@ -3,8 +3,8 @@
 import math
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -12,7 +12,6 @@ from typing import Annotated
 
 import numpy as np
 import tyro
-from tqdm import tqdm
 
 from topohand.camera import Camera, load_transform
 from topohand.depth import DepthPicture
@@ -109,9 +108,7 @@ def follow(
     with (
         _noting_interrupts() if feed.is_live else nullcontext(Event()) as interrupted,
         closing(tracker.frames_and_rows(source)) as results,
-        tqdm(
-            results, total=feed.count, unit=" frames", disable=quiet or None, leave=False, delay=1
-        ) as progress,
+        nullcontext(results) if quiet or feed.count == 1 else _bar(results, feed.count) as progress,
     ):
         for frame, row in progress:
             write(frame, row)
@@ -119,6 +116,12 @@ def follow(
             if interrupted.is_set():
                 break
     return str(summary)
+
+
+def _bar(results: Iterator, count: int | None) -> AbstractContextManager[Iterable]:
+    from tqdm import tqdm
+
+    return tqdm(results, total=count, unit=" frames", disable=None, leave=False, delay=1)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ _LIKE_A_DETECTOR = Augmentation(roll=0.6, scale=0.15, shift=0.02)
 class Machine:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "mixed", "full"] = "auto"
-    """"auto" is mixed (bfloat16) wherever the hardware supports it."""
+    """"auto" is mixed (bfloat16) on a GPU that supports it."""
 
     @contextmanager
     def team(self) -> Iterator[tuple[Team, bool]]:

@@ -29,6 +29,8 @@ SHIPPED = Path(__file__).parent / "weights"
 Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
 """One picture to the network's named outputs, none with a batch axis."""
 
+_IDLE_OPTIMISERS = {"MatMulAddFusion", "CommonSubexpressionElimination", "ConstantSharing"}
+"""They take a quarter of the time of loading. The first adds more reshapes than it saves sums."""
 _LOAD_ERRORS = tuple(
     getattr(onnxruntime_errors, name)
     for name in ("Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "NoSuchFile")
@@ -51,7 +53,9 @@ class Network:
         options.intra_op_num_threads = 1
         remedy = "give a file that `topohand export` wrote"
         try:
-            session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            session = onnxruntime.InferenceSession(
+                path, options, ["CPUExecutionProvider"], disabled_optimizers=_IDLE_OPTIMISERS
+            )
             card = json.loads(session.get_modelmeta().custom_metadata_map[CARD_KEY])
         except (*_LOAD_ERRORS, KeyError) as error:
             raise InputError(f"{path}: damaged, or not topohand weights; {remedy}") from error
