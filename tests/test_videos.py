@@ -78,7 +78,8 @@ def test_depth_beside_a_video_pairs_in_order(topohand, tmp_path, kind):
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "webm"])
 def test_a_cut_video_keeps_its_rows_and_does_not_pass_for_finished(topohand, tmp_path, suffix):
     noise = np.random.default_rng(0).integers(0, 255, (40, 48, 64, 3), np.uint8)
-    path = write_video(tmp_path / f"a.{suffix}", noise, movflags="faststart")
+    index_first = {"movflags": "faststart"} if suffix == "mp4" else {}
+    path = write_video(tmp_path / f"a.{suffix}", noise, **index_first)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     topohand("predict", path, "--out", tmp_path / "a.jsonl").assert_refused(path, "truncated")
     assert not (tmp_path / "a.jsonl").exists()

@@ -4,7 +4,7 @@ import math
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,7 @@ class Camera:
         return cls(**fields)
 
     @classmethod
+    @lru_cache(8)
     def guess(cls, width: int, height: int, millimetres: float | None = None) -> "Camera":
         """A centred lens of this 35 mm-equivalent focal length; by default a normal one.
 
