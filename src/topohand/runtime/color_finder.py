@@ -56,7 +56,7 @@ class ColorFinder(Finder):
         return float(sideways_gap(this.apparent_centre, that.apparent_centre))
 
     def _log_odds(self, sighting: Sighting, proposal: Proposal) -> float:
-        return 1.3 * sighting.log_odds + 0.35 * proposal.log_odds - 7.5
+        return 0.75 * sighting.log_odds + 0.4 * proposal.log_odds - 5.8
 
     def _examine(self, proposal: Proposal) -> Sighting | None:
         """A look at colour costs more and is less sure of the side, so all looks pool their say."""
