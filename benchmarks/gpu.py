@@ -15,18 +15,18 @@ from topohand.nn.accelerated import Accelerated
 from topohand.train.presets import PRESETS
 
 BATCH_SIZES = {"depth-paper": (1, 256), "depth-compact": (1, 256, 4096)}
+HALF_AND_COMPILED = (False, False), (True, False), (True, True)
 CALLS = 40
 
 
 def networks() -> None:
-    print(
-        "\n| Crops a second | Batch | Plain | Half, replayed | Compiled too |\n" + "|---" * 5 + "|"
-    )
+    print("\n| Crops a second | Batch | Plain | Replayed | In half | Compiled too |")
+    print("|---" * 6 + "|")
     for preset, sizes in BATCH_SIZES.items():
         plain = PRESETS[preset][1].network().eval().requires_grad_(False).cuda()
         for size in sizes:
             torch.compiler.reset()
-            ways = [plain, *(Accelerated(deepcopy(plain), "cuda", True, x) for x in (False, True))]
+            ways = [plain, *(Accelerated(deepcopy(plain), "cuda", *x) for x in HALF_AND_COMPILED)]
             crops = torch.rand(size, *[plain.config.crop.size] * 2, device="cuda")
             rates = [
                 size / seconds_a_call(partial(way, crops), CALLS, torch.cuda.synchronize)

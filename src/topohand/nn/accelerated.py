@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from topohand.nn.backend import named_outputs, rebuild
 from topohand.runtime.crew import BatchBackend
-from topohand.runtime.networks import COLOR_ESTIMATOR, Network
+from topohand.runtime.networks import OBJECT_ESTIMATOR, Network
 
 _CALLS_BEFORE_CAPTURE, _MOST_GRAPHS = 3, 16
 """A folder of photos may show the detector a new shape each time, and every graph holds memory."""
@@ -88,7 +88,7 @@ class Accelerated:
 
 def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBackend:
     role, model = network.card["role"], network.card["model"]
-    # Colour's distance comes from the hand's size, so a thousandth of that is most of a
-    # millimetre. The networks that aim a first crop or measure that size keep single precision.
-    is_delicate = role.endswith("detector") or (role == COLOR_ESTIMATOR and model["confidence"])
-    return Accelerated(rebuild(network), device, not is_delicate, compiled).on_arrays
+    # A crop aimed a hair away takes other pixels, which turns rounding into millimetres. So only
+    # a network that has the last word may round to half precision.
+    aims_crops = role.endswith("detector") or (role != OBJECT_ESTIMATOR and model["confidence"])
+    return Accelerated(rebuild(network), device, not aims_crops, compiled).on_arrays
