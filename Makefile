@@ -2,14 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEER_BIN := .venv-benchmark/bin
 
-# The budgets that the shipped weights had on two CPU cores. On a GPU, try PROCESSES=1, and
+# As many samples as the shipped weights saw, for two CPU cores. On a GPU, try PROCESSES=1, and
 # "--minutes 5 --batch-size 512" for each.
 PROCESSES ?= 2
-depth-detector ?= --minutes 25
-depth-compact ?= --minutes 95 --echoes 2
-color-detector ?= --minutes 18 --echoes 2
-mesh-compact ?= --minutes 70 --echoes 2
-object-compact ?= --minutes 24 --echoes 3 --batch-size 64
+depth-detector ?= --steps 6600
+depth-compact ?= --steps 15900 --echoes 2
+color-detector ?= --steps 3200 --echoes 2
+mesh-compact ?= --steps 14600 --echoes 2
+object-compact ?= --steps 10800 --echoes 3 --batch-size 64
 
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 WEIGHTS := src/topohand/runtime/weights

@@ -49,7 +49,8 @@ class Network:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        # Layers this small gain little from a second thread, which would spin on a robot's CPU.
+        # A second thread gains little on layers this small, loses more when its core is busy,
+        # and does not survive a fork.
         options.intra_op_num_threads = 1
         remedy = "give a file that `topohand export` wrote"
         try:
