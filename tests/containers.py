@@ -17,16 +17,15 @@ ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_HUMBLE
 ROS1.register(
     get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
 )
-_QUICK_VP9 = {"crf": "12", "deadline": "realtime"}
-_CODECS = {".webm": "libvpx-vp9"}
+_H264 = "libx264", {"crf": "12"}
+_CODECS = {".webm": ("libvpx-vp9", {"crf": "12", "deadline": "realtime"})}
 
 
 def write_video(path, pictures, times=None, degrees=0, mirrored=False, **options):
     """`degrees` is how far anticlockwise a player must turn it. Depth is stored without loss."""
     is_depth, tick = pictures[0].ndim == 2, Fraction(1, 600)
     with av.open(f"file:{path}", "w", options=options) as container:
-        codec = "ffv1" if is_depth else _CODECS.get(path.suffix, "libx264")
-        settings = {"ffv1": {}, "libx264": {"crf": "12"}}.get(codec, _QUICK_VP9)
+        codec, settings = ("ffv1", {}) if is_depth else _CODECS.get(path.suffix, _H264)
         stream = container.add_stream(codec, 30, settings, time_base=tick)
         encoder = stream.codec_context
         encoder.height, encoder.width = pictures[0].shape[:2]

@@ -15,5 +15,5 @@ def uses_cuda(device: Literal["auto", "cpu", "cuda"]) -> bool:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Never a CPU: even with instructions for it, the colour networks train slower in it."""
+    """Never a CPU: even with instructions for it, the colour estimator trains slower in it."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
