@@ -61,7 +61,7 @@ photos/labels.json: | .venv-benchmark/.ready
 		--backgrounds $(foreach name,openimages-tabletops polyhaven polyhaven-rooms tum-fr1-rpy,"$(SOURCES)/backgrounds/$(name)")
 
 scores: .venv/.dev
-	$(BIN)/python -c "from topohand.train.scoring import store_scores; print(store_scores())"
+	$(BIN)/python -c "from topohand.train.rendered_scores import store_scores; print(store_scores())"
 
 open-hand: .venv/.dev
 	$(BIN)/pip install --quiet anny==0.6.2

@@ -10,9 +10,9 @@ from clips import Clip
 from measuring import whole_process
 
 from topohand import HandTracker, Source
-from topohand.io.folders import find_frames
+from topohand.io.sources.folders import find_frames
 from topohand.io.video import writing_video
-from topohand.runtime.crew import usable_cores
+from topohand.runtime.batching import usable_cores
 
 ONE_HAND = ["--max-hands", "1"]
 VIDEOS = {(320, 240): 1500, (640, 480): 1500, (1920, 1080): 600, (3840, 2160): 180}

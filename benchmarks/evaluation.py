@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from topohand.datasets.catalogue import BENCHMARKS
 from topohand.datasets.records import Poses
+from topohand.datasets.registry import BENCHMARKS
 
 SIZES = {"nyu": (8_252, 14, 0), "ho3d": (11_524, 21, 778)}
 """Frames, joints and vertices."""

@@ -11,7 +11,7 @@ from clips import Clip
 from measuring import seconds_a_call, summary, timed
 
 from topohand import HandTracker
-from topohand.nn.accelerated import Accelerated
+from topohand.nn.cuda import Accelerated
 from topohand.train.presets import PRESETS
 
 BATCH_SIZES = {"depth-paper": (1, 256), "depth-compact": (1, 256, 4096)}

@@ -16,7 +16,7 @@ from clips import Clip
 from measuring import summary, timed
 
 from topohand import HandTracker
-from topohand.runtime.crew import usable_cores
+from topohand.runtime.batching import usable_cores
 
 PEERS = {"MediaPipe full": 1, "MediaPipe lite": 0}
 WARM_UP_FRAMES = 3

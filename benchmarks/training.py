@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 from measuring import seconds_a_call
 
-from topohand.nn.devices import has_fast_bfloat16, uses_cuda
+from topohand.nn.cuda import has_fast_bfloat16, uses_cuda
 from topohand.synth.dice import Dice
-from topohand.train.color_recipes import ColorRecipe
+from topohand.train.data.sources import Studio, Supplies
+from topohand.train.distributed import Team, join_team
 from topohand.train.loop import Trainer
 from topohand.train.presets import PRESETS
-from topohand.train.studio import Studio, Supplies
-from topohand.train.team import Team, join_team
+from topohand.train.recipes.color import ColorRecipe
 
 BATCH_SIZES = {
     "depth-compact": (128, 2048),

@@ -17,7 +17,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from topohand.geometry import cross, frame, rotation_from_vector, turn_between, unit
-from topohand.hand_model import FINGER_PARTS, KINEMATIC_TREE, PART_ENDS, PARTS, HandModel, bone_axes
+from topohand.hand_model.layer import (
+    FINGER_PARTS,
+    KINEMATIC_TREE,
+    PART_ENDS,
+    PARTS,
+    HandModel,
+    bone_axes,
+)
 
 CUT = [*range(3430, 3447), 3799, 3862, 3876]
 """MakeHuman's vertices in a loop round the right forearm, about 17 cm from the wrist."""

@@ -18,7 +18,7 @@ import tyro
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from topohand.skeleton import HAND
+from topohand.geometry.skeleton import HAND
 
 LONGEST_SIDE = 480
 AGREEMENT = 0.07

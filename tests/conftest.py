@@ -5,7 +5,7 @@ from hypothesis import settings
 from jaxtyping import install_import_hook
 
 # Enforce the shapes in annotations, in all but the modules that vet users' input.
-CHECKED = ["skeleton", "geometry", "box", "crop", "hand_model", "mesh", "runtime", "nn", "synth"]
+CHECKED = ["geometry", "images.crop", "hand_model", "runtime", "nn", "synth"]
 install_import_hook(
     [f"topohand.{module}" for module in CHECKED],
     "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
@@ -50,7 +50,7 @@ def topohand(capfd):
 @pytest.fixture(scope="session")
 def download(tmp_path_factory):
     """Gives NAME[:VARIANT]=PATH of a small dataset in that benchmark's layout. Do not change it."""
-    import downloads
+    from tests.support import downloads
 
     folders = {}
 

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,38 +10,79 @@ import topohand
 
 PACKAGE = Path(topohand.__file__).parent
 LAYERS = [
-    {"arrays", "shapes", "errors", "skeleton", "geometry", "box"},
-    {"lens", "camera_files", "calibration", "camera"},
-    {"color", "depth", "registration", "frame"},
-    {"crop", "hand_model", "mesh", "hand"},
+    {"errors", "arrays"},
+    {"geometry"},
+    {"camera"},
+    {"images"},
+    {"hand_model", "hand"},
+    {"draw", "retargeting"},
     {"io"},
     {"runtime"},
-    {"hand_tracker", "draw", "viewer", "retargeting", "__init__"},
+    {"tracker", "viewer"},
+    {"pipeline"},
+    {"__init__"},
     {"datasets", "evaluation"},
     {"nn"},
     {"synth"},
     {"train"},
     {"cli", "__main__"},
 ]
-# The front door picks the CUDA backend, and only when asked to.
-EXCEPTIONS = {("hand_tracker", "topohand.nn.accelerated"), ("hand_tracker", "topohand.nn.devices")}
+# The tracker picks the CUDA backend, and only when asked to.
+EXCEPTIONS = {("tracker", "topohand.nn.cuda")}
+MOST_MODULES = 14
 
 
-def layer(name):
+def layer(module):
+    """What is in no layer, such as `topohand.Camera`, comes from the package's `__init__`."""
+    top = f"{module}.".split(".")[1]
+    is_module = (PACKAGE / top).is_dir() or (PACKAGE / f"{top}.py").exists()
+    name = top if top and is_module else "__init__"
     (index,) = (index for index, names in enumerate(LAYERS) if name in names)
     return index
 
 
-@pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: path.stem)
+def own_imports(code):
+    found = []
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            found += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module == "topohand":
+            found += [f"topohand.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "a relative import would escape this test"
+            found.append(node.module)
+    return [name for name in found if name.split(".")[0] == "topohand"]
+
+
+def upward_imports(owner, code):
+    return {(owner, name) for name in own_imports(code) if layer(name) > layer(f"topohand.{owner}")}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(x.relative_to(PACKAGE) for x in PACKAGE.rglob("*.py")), ids=str
+)
 def test_imports_run_one_way(path):
-    owner = path.relative_to(PACKAGE).with_suffix("").parts[0]
-    imported = [
-        node.module
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("topohand.")
-    ]
-    upward = [name for name in imported if layer(name.split(".")[1]) > layer(owner)]
-    assert {(owner, name) for name in upward} <= EXCEPTIONS
+    owner = path.with_suffix("").parts[0]
+    assert upward_imports(owner, (PACKAGE / path).read_text()) <= EXCEPTIONS
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from topohand.runtime.networks import Network",
+        "from topohand import draw",
+        "from topohand import Camera",
+        "import topohand.nn",
+        "import topohand",
+    ],
+)
+def test_every_form_of_upward_import_is_caught(code):
+    assert upward_imports("geometry", code)
+
+
+def test_no_folder_is_crowded():
+    counts = Counter(x.parent for x in PACKAGE.rglob("*.py") if x.name != "__init__.py")
+    assert [folder for folder, count in counts.items() if count > MOST_MODULES] == []
 
 
 def test_predicting_imports_no_torch(tmp_path):

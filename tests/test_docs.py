@@ -8,12 +8,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-import staging
 import tyro
 import yaml
-from containers import Recorder, write_video
 from PIL import Image
 
+from tests.support import staging
+from tests.support.containers import Recorder, write_video
 from topohand import Camera, Source, read_results
 from topohand.cli import main
 
@@ -69,7 +69,7 @@ def in_users_folder(files, tmp_path, monkeypatch):
     """With a recording in place of the live camera, and no window."""
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "user"))
     live = {"realsense": Source("episode.mcap").feed}
-    monkeypatch.setattr("topohand.io.source.live_feed", live.get)
+    monkeypatch.setattr("topohand.io.sources.source.live_feed", live.get)
 
 
 @pytest.mark.parametrize(("page", "code"), blocks("python"), ids=[x for x, _ in blocks("python")])

@@ -6,13 +6,13 @@ import re
 
 import numpy as np
 import pytest
-from containers import Recorder, write_video
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from test_bags import COLOR, INFO, MILLIMETRES, RAW_DEPTH, RGB, TINY
-from test_calibrations import FILES
-from test_sources import SNAPSHOT
 
+from tests.camera.test_calibration import FILES
+from tests.io.sources.test_rosbag import COLOR, INFO, MILLIMETRES, RAW_DEPTH, RGB, TINY
+from tests.io.sources.test_sources import SNAPSHOT
+from tests.support.containers import Recorder, write_video
 from topohand import Camera, InputError, Source, read_results
 from topohand.cli.demo import SAMPLE
 

@@ -9,10 +9,10 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-import staging
 import yaml
-from containers import Recorder
 
+from tests.support import staging
+from tests.support.containers import Recorder
 from topohand import Hand
 from topohand.retargeting import reference_for, wrist_relative_joints
 

@@ -2,12 +2,11 @@
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.hand import Hand, HeldObject
-from topohand.hand_tracker import HandTracker
-from topohand.io.results import read_results
-from topohand.io.rows import Row
-from topohand.io.source import Source
-from topohand.mesh import Mesh
+from topohand.hand import Hand, HeldObject, Mesh
+from topohand.io.results.formats import read_results
+from topohand.io.results.schema import Row
+from topohand.io.sources.source import Source
+from topohand.tracker import HandTracker
 
 __all__ = [
     "Camera",

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from topohand.box import BOX
+from topohand.arrays import Float, UInt8
 from topohand.camera import Camera
-from topohand.depth import DepthPicture
-from topohand.frame import Frame
 from topohand.geometry import cross, length, unit
-from topohand.hand import Hand
-from topohand.mesh import Mesh
-from topohand.shapes import Float, UInt8
-from topohand.skeleton import HAND, WRIST, Skeleton
+from topohand.geometry.box import BOX
+from topohand.geometry.skeleton import HAND, WRIST, Skeleton
+from topohand.hand import Hand, Mesh
+from topohand.images.depth import DepthPicture
+from topohand.images.frame import Frame
 
 Picture = UInt8[np.ndarray, "height width 3"]
 """RGB."""

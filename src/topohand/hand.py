@@ -5,10 +5,24 @@ from typing import Literal
 
 import numpy as np
 
+from topohand.arrays import Float, Int
 from topohand.geometry import frame
-from topohand.mesh import Mesh
-from topohand.shapes import Float
-from topohand.skeleton import INDEX_KNUCKLE, LITTLE_KNUCKLE, WRIST, hand_heading
+from topohand.geometry.skeleton import INDEX_KNUCKLE, LITTLE_KNUCKLE, WRIST, hand_heading
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """The hand without the forearm, in the same frame as its joints; open at the wrist."""
+
+    vertices: Float[np.ndarray, "vertices 3"]
+    faces: Int[np.ndarray, "faces 3"]
+    """Counter-clockwise from outside, for either side."""
+    pose: Float[np.ndarray, "48"]
+    """With the fields below and the side, the `HandParameters` that rebuild `vertices`."""
+    shape: Float[np.ndarray, "10"]
+    translation: Float[np.ndarray, "3"]
+    scale: float
+    bone_lengths: Float[np.ndarray, "16"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from topohand.arrays import Float
 from topohand.geometry import frame
+from topohand.geometry.skeleton import INDEX_KNUCKLE, MIDDLE_KNUCKLE, WRIST, hand_heading
 from topohand.hand import Hand
-from topohand.shapes import Float
-from topohand.skeleton import INDEX_KNUCKLE, MIDDLE_KNUCKLE, WRIST, hand_heading
 
 
 def wrist_relative_joints(hand: Hand) -> Float[np.ndarray, "21 3"]:

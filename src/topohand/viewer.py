@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from topohand.box import BOX
 from topohand.camera import Camera
 from topohand.errors import needs_extra
-from topohand.frame import Frame
 from topohand.geometry import vertex_normals
+from topohand.geometry.box import BOX
+from topohand.geometry.skeleton import HAND
 from topohand.hand import Hand
-from topohand.io.rows import Row
-from topohand.skeleton import HAND
+from topohand.images.frame import Frame
+from topohand.io.results.schema import Row
 
 with needs_extra("view"):
     import rerun as rr

@@ -9,16 +9,16 @@ import tyro
 
 from topohand.cli.evaluate import candidates_in
 from topohand.cli.train import Machine, inputs_for
-from topohand.cli.training_inputs import Inputs
-from topohand.datasets.catalogue import Dataset
-from topohand.evaluation.methods import read_labels, run_method
+from topohand.datasets.registry import Dataset
 from topohand.evaluation.metrics import Figures
+from topohand.evaluation.protocol import read_labels, run_method
 from topohand.hand_model import HandModel
 from topohand.train.ablations import measure, variants
 from topohand.train.checkpoints import Checkpoint
+from topohand.train.data.sources import Supplies
 from topohand.train.loop import is_finished, train
+from topohand.train.plan import Inputs
 from topohand.train.presets import PRESETS
-from topohand.train.studio import Supplies
 
 _PRESETS = ("depth-compact", "depth-paper", "object-compact", "hot-net-paper")
 

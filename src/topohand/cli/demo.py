@@ -8,9 +8,9 @@ import tyro
 
 from topohand.camera import Camera
 from topohand.draw import overlay
-from topohand.frame import Frame
-from topohand.hand_tracker import HandTracker
-from topohand.io.pictures import read_depth, write_picture
+from topohand.images.frame import Frame
+from topohand.io.images import read_depth, write_picture
+from topohand.tracker import HandTracker
 
 SAMPLE = Path(__file__).parent.parent / "assets" / "sample"
 

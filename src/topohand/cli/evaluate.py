@@ -9,10 +9,10 @@ from typing import Annotated
 import numpy as np
 import tyro
 
-from topohand.datasets.catalogue import Dataset
+from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
-from topohand.evaluation.candidate import Candidate
-from topohand.evaluation.methods import (
+from topohand.evaluation.metrics import Figures
+from topohand.evaluation.protocol import (
     Labels,
     Method,
     estimator_in,
@@ -20,9 +20,9 @@ from topohand.evaluation.methods import (
     read_method,
     run_method,
 )
-from topohand.evaluation.metrics import Figures
+from topohand.evaluation.runner import Candidate
 from topohand.hand_model import HandModel
-from topohand.io.files import replacing
+from topohand.io.atomic import replacing
 from topohand.io.mano import read_mano
 from topohand.runtime.networks import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, SHIPPED
 
@@ -157,7 +157,7 @@ def _plot(
 
 def _plot_maps(folder: Path, dataset: Dataset, candidate: Candidate) -> None:
     from topohand.evaluation import plots
-    from topohand.nn.inspection import joint_maps
+    from topohand.nn.attention_maps import joint_maps
 
     maps = joint_maps(candidate.network, candidate.true_crops(dataset, _MAP_FRAMES))
     plots.plot_maps(folder / "joint-maps.png", maps, candidate.skeleton)

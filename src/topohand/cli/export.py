@@ -9,7 +9,7 @@ import tyro
 from topohand.errors import InputError
 from topohand.train.checkpoints import Checkpoint
 from topohand.train.export import export
-from topohand.train.scoring import FRAMES, store_scores
+from topohand.train.rendered_scores import FRAMES, store_scores
 
 
 @dataclass(frozen=True)

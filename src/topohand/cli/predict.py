@@ -4,16 +4,16 @@ import sys
 
 import tyro
 
-from topohand.cli.outputs import OUT_SUFFIXES
-from topohand.cli.prediction import Predict
 from topohand.errors import InputError
+from topohand.pipeline.job import Predict
+from topohand.pipeline.outputs import OUT_SUFFIXES
 
 
 def main(arguments: list[str]) -> None:
     options = tyro.cli(Predict, prog="topohand predict", args=arguments)
     out = options.out
     if out and out.suffix.lower() not in OUT_SUFFIXES and (out.is_dir() or not out.suffix):
-        from topohand.cli.batch import predict_all
+        from topohand.pipeline.batch import predict_all
 
         predict_all(options, out)
     elif options.cluster or options.workers is not None or options.format != "jsonl":

@@ -11,12 +11,12 @@ import tyro
 from tqdm import tqdm
 
 from topohand import draw
-from topohand.depth import DepthPicture
+from topohand.datasets.own import hand_label, write_labels
 from topohand.errors import InputError
-from topohand.io.labelled_sets import hand_label, write_labels
-from topohand.io.pictures import write_picture
-from topohand.nn.devices import uses_cuda
-from topohand.synth.recordings import CAMERA, FIELD, Recording, record
+from topohand.images.depth import DepthPicture
+from topohand.io.images import write_picture
+from topohand.nn.cuda import uses_cuda
+from topohand.synth.labelled_frames import CAMERA, FIELD, Recording, record
 from topohand.synth.stage import SceneMix
 
 _SHEET_COLUMNS, _SHEET_TILES = 5, 15

@@ -9,14 +9,14 @@ from typing import Annotated, Literal
 
 import tyro
 
-from topohand.cli.training_inputs import Inputs
-from topohand.nn.devices import has_fast_bfloat16, uses_cuda
+from topohand.nn.cuda import has_fast_bfloat16, uses_cuda
 from topohand.runtime.networks import OBJECT_ESTIMATOR, SHIPPED
-from topohand.train.augmentation import Augmentation
+from topohand.train.data.augmentation import Augmentation
+from topohand.train.distributed import Team, join_team
 from topohand.train.loop import is_finished, train
+from topohand.train.plan import Inputs
 from topohand.train.presets import FINE_TUNING, PRESETS
-from topohand.train.recipes import Recipe
-from topohand.train.team import Team, join_team
+from topohand.train.recipes.base import Recipe
 
 _LIKE_A_DETECTOR = Augmentation(roll=0.6, scale=0.15, shift=0.02)
 

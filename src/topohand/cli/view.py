@@ -8,9 +8,9 @@ from pathlib import Path
 
 import tyro
 
-from topohand.cli.following import Following, follow
 from topohand.errors import InputError
-from topohand.io.files import under_construction
+from topohand.io.atomic import under_construction
+from topohand.pipeline.follow import Following, follow
 from topohand.viewer import Viewer
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.datasets.depth_sets import millimetre_png
-from topohand.datasets.models import model_corners
+from topohand.datasets.nyu_icvl_msra_hands17 import millimetre_png
+from topohand.datasets.object_boxes import model_corners
 from topohand.datasets.records import ManoPose, Part, Sample, Split, inside, reading
 from topohand.geometry import rotation_from_vector
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.datasets.depth_sets import HANDS17_ORDER, SR300_CAMERA, millimetre_png
-from topohand.datasets.models import model_corners
+from topohand.datasets.nyu_icvl_msra_hands17 import HANDS17_ORDER, SR300_CAMERA, millimetre_png
+from topohand.datasets.object_boxes import model_corners
 from topohand.datasets.records import Part, Sample, Split, inside, reading
 from topohand.datasets.tables import NamedRows, read_words
 

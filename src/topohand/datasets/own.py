@@ -3,15 +3,18 @@
 import json
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from topohand.arrays import Float
 from topohand.camera import Camera
 from topohand.datasets.records import Part, Sample, Split, inside, reading
-from topohand.depth import default_scale
 from topohand.errors import InputError
-from topohand.io.folders import FrameFiles, find_frames
-from topohand.io.pictures import read_depth
+from topohand.images.depth import default_scale
+from topohand.io.atomic import replacing
+from topohand.io.images import read_depth
+from topohand.io.sources.folders import FrameFiles, find_frames
 
 _LONGEST_HAND = 0.5
 
@@ -56,3 +59,30 @@ def _sample(frame: FrameFiles, camera: Camera, hand: dict) -> Sample:
 def _metres(path: Path, camera: Camera) -> np.ndarray:
     depth = read_depth(path)
     return depth * np.float32(default_scale(depth.dtype, camera))
+
+
+def hand_label(
+    joints: Float[np.ndarray, "21 3"],
+    is_left: bool,
+    camera: Camera,
+    held_corners: np.ndarray | None,
+) -> dict[str, Any]:
+    pixels = camera.project(joints.astype(float))
+    return {
+        "side": "left" if is_left else "right",
+        "size": round(float(np.ptp(pixels, axis=0).max()), 2),
+        "pixels": pixels.round(2).tolist(),
+        "joints": joints.astype(float).round(5).tolist(),
+        "held_corners": None
+        if held_corners is None
+        else held_corners.astype(float).round(5).tolist(),
+    }
+
+
+def write_labels(folder: Path, labels: dict[str, list[dict[str, Any]]], camera: Camera) -> None:
+    """`labels` holds the hands of each picture, under the picture's name without its suffix."""
+    matrix = [camera.fx, 0, 0, 0, camera.fy, 0, camera.cx, camera.cy, 1]
+    open3d = {"width": camera.width, "height": camera.height, "intrinsic_matrix": matrix}
+    for name, content in (("camera.json", open3d), ("labels.json", labels)):
+        with replacing(folder / name) as file:
+            file.write(json.dumps(content).encode() + b"\n")

@@ -10,12 +10,12 @@ from typing import Literal
 
 import numpy as np
 
+from topohand.arrays import Float
 from topohand.camera import Camera
-from topohand.color import ColorPicture
-from topohand.depth import DepthPicture
 from topohand.errors import InputError, about, decoding
-from topohand.io.pictures import read_color
-from topohand.shapes import Float
+from topohand.images.color import ColorPicture
+from topohand.images.depth import DepthPicture
+from topohand.io.images import read_color
 
 Part = Literal["train", "test"]
 FROM_OPENGL = np.array([1.0, -1.0, -1.0])

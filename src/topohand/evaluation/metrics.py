@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from topohand.box import CORNER_ORDERS
+from topohand.arrays import Bool, Float
 from topohand.datasets.records import Poses
 from topohand.geometry import length
-from topohand.shapes import Bool, Float
-from topohand.skeleton import HAND, MIDDLE_KNUCKLE, WRIST, Skeleton
+from topohand.geometry.box import CORNER_ORDERS
+from topohand.geometry.skeleton import HAND, MIDDLE_KNUCKLE, WRIST, Skeleton
 
 Figures = dict[str, Any]
 Points = Float[np.ndarray, "frames points 3"]

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from topohand import draw
 from topohand.datasets.records import Poses, Sample, Split
-from topohand.depth import DepthPicture
 from topohand.evaluation import metrics
-from topohand.io.files import replacing
-from topohand.io.pictures import write_picture
-from topohand.skeleton import Skeleton
+from topohand.geometry.skeleton import Skeleton
+from topohand.images.depth import DepthPicture
+from topohand.io.atomic import replacing
+from topohand.io.images import write_picture
 
 _CURVES = {
     "success_rate": (

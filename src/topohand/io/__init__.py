@@ -1,1 +1,1 @@
-"""Pictures and folders in, results out."""
+"""File codecs; sources in, results out."""

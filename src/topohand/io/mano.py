@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 
 from topohand.errors import InputError, about
-from topohand.hand_model import FINGER_PARTS, KINEMATIC_TREE, PART_ENDS, PARTS, HandModel, bone_axes
-from topohand.io.pickles import StandIn, read_pickle
+from topohand.hand_model.layer import (
+    FINGER_PARTS,
+    KINEMATIC_TREE,
+    PART_ENDS,
+    PARTS,
+    HandModel,
+    bone_axes,
+)
+from topohand.io.safe_pickle import StandIn, read_pickle
 
 _VERTICES, _FACES = 778, 1538
 _TIP_VERTICES = [744, 320, 443, 555, 672]

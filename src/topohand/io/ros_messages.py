@@ -7,7 +7,7 @@ import numpy as np
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.io.pictures import Photo, check_size, decode_picture
+from topohand.io.images import Photo, check_size, decode_picture
 
 _DEPTHS = {"16uc1": "u2", "mono16": "u2", "z16": "u2", "32fc1": "f4"}
 # Channels, and OpenCV's conversion. It names a Bayer pattern by other pixels than ROS does.

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from topohand.errors import InputError, about, decoding, needs_extra
-from topohand.io.files import under_construction
-from topohand.io.pictures import check_size
+from topohand.io.atomic import under_construction
+from topohand.io.images import check_size
 
 with needs_extra("video"):
     import av

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from topohand.arrays import Float, UInt8
 from topohand.errors import InputError
-from topohand.shapes import Float, UInt8
 
 _FLATTEST_CONTRAST = 5.0
 """Grey levels. Keeps the noise of a blank crop from being blown up."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from topohand.arrays import Float, UInt8
 from topohand.nn.backbones import TimmBackbone
-from topohand.nn.detector import VotingNetwork
-from topohand.shapes import Float, UInt8
+from topohand.nn.depth_detector import VotingNetwork
 
 _TYPICAL_LENGTH, _OFFSET_UNIT = 40.0, 0.25
 

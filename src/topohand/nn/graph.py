@@ -11,7 +11,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from topohand.shapes import Float
+from topohand.arrays import Float
 
 Adjacency = Float[Tensor, "joints joints"]
 Features = Float[Tensor, "*batch joints width"]

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from topohand.crop import CropRule
+from topohand.arrays import Float
 from topohand.errors import InputError
+from topohand.images.crop import CropRule
 from topohand.nn.backbones import SmallResNet, TimmBackbone
 from topohand.nn.graph import GRAPH_CONVOLUTIONS, Adjacency, GraphConvolution
 from topohand.nn.heads import TopologyAwareHead
@@ -25,7 +26,6 @@ from topohand.nn.transformer import (
     perceptron,
     sine_positions,
 )
-from topohand.shapes import Float
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from topohand.arrays import Float
+from topohand.geometry.skeleton import SKELETONS, Skeleton, SkeletonName
 from topohand.nn.backbones import with_slopes
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
 from topohand.nn.transformer import perceptron
-from topohand.shapes import Float
-from topohand.skeleton import SKELETONS, Skeleton, SkeletonName
 
 _FIRST_POSE_WIDTH = 384
 """Not given in the paper; this brings the parameter count to Table 1's."""

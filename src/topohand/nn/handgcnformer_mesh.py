@@ -14,16 +14,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from topohand.crop import CropRule
+from topohand.arrays import Float, UInt8
 from topohand.errors import InputError
 from topohand.geometry import frame
-from topohand.hand_model import JOINT_ORDER, KINEMATIC_TREE, OPEN_HAND, PARTS
+from topohand.geometry.skeleton import HAND
+from topohand.hand_model.layer import JOINT_ORDER, KINEMATIC_TREE, OPEN_HAND, PARTS
+from topohand.images.crop import CropRule
 from topohand.nn.backbones import standardised
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
 from topohand.nn.transformer import perceptron
-from topohand.shapes import Float, UInt8
-from topohand.skeleton import HAND
 
 
 @dataclass(frozen=True)

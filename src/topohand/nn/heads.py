@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from topohand.arrays import Float
 from topohand.nn.graph import Adjacency, SemGConv
-from topohand.shapes import Float
 
 REFINEMENT = 0.05
 """Crop units by which the decoder moves a voted joint, for each unit of its output."""

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from topohand.box import KnownObject
-from topohand.crop import CropRule
+from topohand.arrays import Float, UInt8
 from topohand.errors import InputError
-from topohand.hand_model import OPEN_HAND
+from topohand.geometry.box import KnownObject
+from topohand.hand_model.layer import OPEN_HAND
+from topohand.images.crop import CropRule
 from topohand.nn.backbones import TimmBackbone, standardised
 from topohand.nn.graph import GraphUNet, LearnedGConv
 from topohand.nn.handgcnformer_mesh import MeshEstimate, palm_rotation
@@ -32,7 +33,6 @@ from topohand.nn.transformer import (
     perceptron,
     sine_positions,
 )
-from topohand.shapes import Float, UInt8
 
 _POOLED_NODES = (15, 7, 4, 2, 1)
 

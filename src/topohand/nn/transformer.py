@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from topohand.arrays import Float
 from topohand.errors import InputError
-from topohand.shapes import Float
 
 Tokens = Float[Tensor, "batch tokens width"]
 

@@ -6,14 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from topohand.color import ColorPicture
-from topohand.crop import Crop, CropRule
-from topohand.depth import DepthPicture
+from topohand.arrays import Float
+from topohand.geometry.skeleton import (
+    AVERAGE_HAND_LENGTH,
+    hand_centre,
+    hand_heading,
+    hand_length,
+    resized,
+)
 from topohand.hand_model import HandModel
-from topohand.mesh import MeshHints
+from topohand.hand_model.fitting import MeshHints
+from topohand.images.color import ColorPicture
+from topohand.images.crop import Crop, CropRule
+from topohand.images.depth import DepthPicture
 from topohand.runtime.networks import Network
-from topohand.shapes import Float
-from topohand.skeleton import AVERAGE_HAND_LENGTH, hand_centre, hand_heading, hand_length, resized
 
 Picture = ColorPicture | DepthPicture
 

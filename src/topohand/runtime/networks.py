@@ -17,7 +17,7 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
 
 from topohand.errors import InputError
-from topohand.hand_model import OPEN_HAND, HandModel
+from topohand.hand_model.layer import OPEN_HAND, HandModel
 
 FORMAT_VERSION = 1
 CARD_KEY = "topohand"

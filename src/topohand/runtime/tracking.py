@@ -6,11 +6,11 @@ from itertools import count
 
 from topohand.errors import InputError
 from topohand.geometry import length
-from topohand.runtime.crew import Crew
+from topohand.runtime.batching import Crew
 from topohand.runtime.estimator import Aim, Sighting
-from topohand.runtime.finder import SURE_OF_SIDE
-from topohand.runtime.search import Search
-from topohand.runtime.smoothing import Build, JointFilter
+from topohand.runtime.filters import Build, JointFilter
+from topohand.runtime.search.base import SURE_OF_SIDE
+from topohand.runtime.search.rgbd import Search
 
 _DEFAULT_INTERVAL = 1 / 30
 _TICKS_A_SECOND = 240

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
+from topohand.arrays import Float
 from topohand.geometry import length
 from topohand.runtime.estimator import Sighting
-from topohand.shapes import Float
 
 _EASY_HAND = 0.008
 """Metres. The colour estimator judges itself on well-aimed crops. A hand that it finds harder than

@@ -12,23 +12,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from topohand.crop import Crop, CropRule
+from topohand.arrays import Bool, Float, UInt8
 from topohand.geometry import length
-from topohand.shapes import Bool, Float, UInt8
-from topohand.skeleton import (
+from topohand.geometry.skeleton import (
     AVERAGE_HAND_LENGTH,
     hand_centre,
     hand_heading,
     hand_length,
     resized,
 )
+from topohand.images.crop import Crop, CropRule
+from topohand.synth.content.hands import LEFT_HAND, RIGHT_HAND
 from topohand.synth.dice import Dice, Rows
-from topohand.synth.hands import LEFT_HAND, RIGHT_HAND
-from topohand.synth.lures import Lure
-from topohand.synth.optics import photograph
-from topohand.synth.painter import Layers, Painter
-from topohand.synth.photos import Photo, PhotoLibrary, cut_all, view_matrices
-from topohand.synth.raster import Views
+from topohand.synth.photos.hard_negatives import Lure
+from topohand.synth.photos.library import Photo, PhotoLibrary, cut_all, view_matrices
+from topohand.synth.render.color_sensor import photograph
+from topohand.synth.render.raster import Views
+from topohand.synth.render.shading import Layers, Painter
 from topohand.synth.samples import LEAST_VISIBLE, beyond_border, decoy_places
 from topohand.synth.scenes import Scenes
 

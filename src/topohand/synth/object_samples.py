@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from topohand.crop import WHOLE_FRAME_ORIGIN, CropRule
-from topohand.shapes import Bool, Float, Int
+from topohand.arrays import Bool, Float, Int
+from topohand.images.crop import WHOLE_FRAME_ORIGIN, CropRule
 from topohand.synth.color_samples import levelled, render_color_crops
+from topohand.synth.content.objects import FIRST_PROP, Shelf
 from topohand.synth.dice import Dice, Rows
-from topohand.synth.items import FIRST_PROP, Shelf
-from topohand.synth.painter import Layers, Painter
-from topohand.synth.raster import Views
+from topohand.synth.render.raster import Views
+from topohand.synth.render.shading import Layers, Painter
 from topohand.synth.scenes import Scenes
 
 _FRAME_FOCAL = 1.2

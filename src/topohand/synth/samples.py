@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from topohand.crop import Crop, CropRule
+from topohand.arrays import Bool, Float, Int
 from topohand.geometry import length
-from topohand.shapes import Bool, Float, Int
-from topohand.skeleton import hand_centre, hand_heading
+from topohand.geometry.skeleton import hand_centre, hand_heading
+from topohand.images.crop import Crop, CropRule
+from topohand.synth.content.hands import LEFT_HAND, RIGHT_HAND
 from topohand.synth.dice import Dice
-from topohand.synth.hands import LEFT_HAND, RIGHT_HAND
-from topohand.synth.raster import Views, rasterise
+from topohand.synth.render.depth_sensor import sense
+from topohand.synth.render.raster import Views, rasterise
 from topohand.synth.scenes import Scenes
-from topohand.synth.sensors import sense
 from topohand.synth.stage import Stage
 
 LEAST_VISIBLE = 0.0018

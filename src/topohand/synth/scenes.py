@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from topohand.arrays import Bool, Float
 from topohand.hand_model import HandModel
-from topohand.shapes import Bool, Float
-from topohand.synth.bodies import arms, bodies
+from topohand.synth.content.bodies import arms, bodies
+from topohand.synth.content.hands import Articulation, HandSampler, Holdings, PlacedHands
+from topohand.synth.content.objects import Shelf
+from topohand.synth.content.primitives import merged
+from topohand.synth.content.rooms import clutter, surroundings
 from topohand.synth.dice import Dice
-from topohand.synth.hands import Articulation, HandSampler, Holdings, PlacedHands
-from topohand.synth.items import Shelf
-from topohand.synth.raster import Meshes
-from topohand.synth.rooms import clutter, surroundings
-from topohand.synth.solids import merged
+from topohand.synth.render.raster import Meshes
 from topohand.synth.stage import SceneMix, Stage
 
 _HAND_CLEARANCE = 0.03

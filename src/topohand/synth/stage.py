@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from topohand.arrays import Bool, Float, Int
 from topohand.errors import InputError
 from topohand.geometry import frame, length, unit
-from topohand.shapes import Bool, Float, Int
 from topohand.synth.dice import Dice, Rows
 
 

@@ -15,10 +15,10 @@ from topohand.geometry import length
 from topohand.nn.hot_net import HandObjectEstimate
 from topohand.synth.dice import Dice
 from topohand.train.checkpoints import Checkpoint
-from topohand.train.losses import joint_errors
-from topohand.train.object_recipes import HOTNetRecipe, ObjectBatch
-from topohand.train.recipes import Recipe
-from topohand.train.studio import Studio, Supplies
+from topohand.train.data.sources import Studio, Supplies
+from topohand.train.recipes.base import Recipe
+from topohand.train.recipes.hot_net import HOTNetRecipe, ObjectBatch
+from topohand.train.recipes.losses import joint_errors
 
 # For each table's rows, the fields of the model or the recipe that differ from the whole network.
 _HANDGCNFORMER: dict[int, dict[str, dict]] = {

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from topohand.errors import InputError
-from topohand.io.files import replacing
+from topohand.io.atomic import replacing
 from topohand.train.presets import RECIPE_TYPES
-from topohand.train.recipes import Recipe
+from topohand.train.recipes.base import Recipe
 
 FORMAT_VERSION = 1
 FILE_NAME = "checkpoint.safetensors"

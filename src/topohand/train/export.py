@@ -12,9 +12,10 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from topohand.io.files import replacing
-from topohand.nn.backend import named_outputs
-from topohand.nn.detector import Detector, VotingNetwork
+from topohand.geometry.skeleton import SKELETONS
+from topohand.io.atomic import replacing
+from topohand.nn.depth_detector import Detector, VotingNetwork
+from topohand.nn.registry import named_outputs
 from topohand.runtime.networks import (
     CARD_KEY,
     DEPTH_DETECTOR,
@@ -22,7 +23,6 @@ from topohand.runtime.networks import (
     FORMAT_VERSION,
     skeleton_of,
 )
-from topohand.skeleton import SKELETONS
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 import torch
 
 from topohand.errors import InputError
-from topohand.nn.backend import rebuild
+from topohand.nn.registry import rebuild
 from topohand.runtime.networks import Network, skeleton_of
-from topohand.train.batches import Batches
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
+from topohand.train.data.batches import Batches
+from topohand.train.data.sources import Supplies
+from topohand.train.distributed import Team
 from topohand.train.log import Log
-from topohand.train.recipes import Recipe
-from topohand.train.studio import Supplies
-from topohand.train.team import Team
+from topohand.train.recipes.base import Recipe
 
 _LARGEST_GRADIENT = 5.0
 _NAMING = "identity."

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from topohand.crop import CropRule
+from topohand.images.crop import CropRule
 from topohand.nn.handgcnformer import HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMeshConfig
 from topohand.nn.hot_net import HOTNetConfig
 from topohand.synth.stage import SceneMix
-from topohand.train.color_recipes import ColorDetectorRecipe, MeshRecipe
-from topohand.train.object_recipes import HOTNetRecipe
 from topohand.train.optimisation import Optimisation
-from topohand.train.recipes import DetectorRecipe, EstimatorRecipe, Recipe
+from topohand.train.recipes.base import DetectorRecipe, EstimatorRecipe, Recipe
+from topohand.train.recipes.color import ColorDetectorRecipe, MeshRecipe
+from topohand.train.recipes.hot_net import HOTNetRecipe
 
 COMPACT = HandGCNFormerConfig(
     crop=CropRule(size=96, cube=0.27),

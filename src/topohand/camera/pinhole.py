@@ -1,0 +1,215 @@
+"""A camera. Its frame has x right, y down and z forward; pixel centres lie at integers."""
+
+import math
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from topohand.arrays import Array, Float, constant
+from topohand.camera.calibration import camera_fields, world_from_camera
+from topohand.camera.calibration_syntax import BARE_MATRIX, read_entries
+from topohand.camera.distortion import Lens
+from topohand.errors import InputError, about
+
+_WIDEST_VIEW_DEGREES = 150
+_FILM_DIAGONAL = math.hypot(36, 24)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Focal lengths and principal point in pixels.
+
+    With `width` and `height`, pictures of any other size are refused. With `world_from_camera`, a
+    rigid 4 x 4 transform in metres, results come in the world frame.
+    """
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int | None = None
+    height: int | None = None
+    world_from_camera: Array | None = field(default=None, compare=False)
+    distortion: Sequence[float] = ()
+    """OpenCV's k1, k2, p1, p2, k3, k4, k5, k6, or the first few; with `fisheye`, its k1 to k4."""
+    fisheye: bool = False
+    depth_scale: float | None = None
+    """Metres per unit of integer depth."""
+    depth_camera: "Camera | None" = None
+    """With `color_from_depth`, a rigid 4 x 4 transform: for depth that is not yet registered."""
+    color_from_depth: Array | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        size = () if self.width is None and self.height is None else ("width", "height")
+        for name in ("fx", "fy", "cx", "cy", *size):
+            value = getattr(self, name)
+            if not _is_number(value):
+                found = reprlib.repr(value)
+                raise InputError(f"the camera's {name} must be a number of pixels, not {found}")
+            if name not in ("cx", "cy") and value < 1:
+                raise InputError(
+                    f"the camera's {name} must be above zero, and in pixels, not {value}"
+                )
+            object.__setattr__(self, name, int(value) if name in size else float(value))
+        for name in ("world_from_camera", "color_from_depth"):
+            if (transform := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _rigid(transform, name))
+        object.__setattr__(self, "distortion", _coefficients(self.distortion, self.fisheye))
+        if (scale := self.depth_scale) is not None and not (_is_number(scale) and scale > 0):
+            raise InputError("the camera's depth_scale must be metres per unit, above zero")
+        if (self.depth_camera is None) != (self.color_from_depth is None):
+            raise InputError("depth_camera and color_from_depth go together; give both")
+        if self.depth_camera and not size:
+            raise InputError("a camera with a depth_camera needs its own width and height")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Camera":
+        """Read a file of Open3D, ROS, OpenCV or RealSense, a bare matrix, or these fields."""
+        with about(path):
+            return cls.described_by(read_entries(Path(path)))
+
+    @classmethod
+    def described_by(cls, content: Mapping[str, Any]) -> "Camera":
+        """From the names and values that such a file holds."""
+        fields = camera_fields(content)
+        if isinstance(sensor := fields.pop("depth_camera"), Mapping):
+            fields["depth_camera"] = cls.described_by({**sensor, "depth_camera": None})
+        return cls(**fields)
+
+    @classmethod
+    @lru_cache(8)
+    def guess(cls, width: int, height: int, millimetres: float | None = None) -> "Camera":
+        """A centred lens of this 35 mm-equivalent focal length; by default a normal one.
+
+        A normal lens, of 43 mm, has a focal length as long as the picture's diagonal.
+        """
+        focal = math.hypot(width, height) * (millimetres or _FILM_DIAGONAL) / _FILM_DIAGONAL
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
+
+    @classmethod
+    def from_matrix(cls, matrix: Float[np.ndarray, "3 3"]) -> "Camera":
+        (fx, _, cx), (_, fy, cy), _ = matrix
+        return cls(fx, fy, cx, cy)
+
+    def resized(self, size: tuple[int, int], new_size: tuple[int, int]) -> "Camera":
+        """The camera of this one's pictures once resized; sizes are width, then height."""
+        x, y = (new / old for new, old in zip(new_size, size, strict=True))
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        width, height = new_size
+        return replace(
+            self, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy, width=width, height=height
+        )
+
+    @cached_property
+    def lens(self) -> Lens | None:
+        """None if straight lines stay straight."""
+        return (
+            Lens(tuple(self.distortion), self.fisheye) if self.distortion or self.fisheye else None
+        )
+
+    def distort(self, u: Array, v: Array) -> tuple[Array, Array]:
+        """From the pixels that `matrix` gives to those of the real picture."""
+        if not self.lens:
+            return u, v
+        x, y = self.lens.distort((u - self.cx) / self.fx, (v - self.cy) / self.fy)
+        return x * self.fx + self.cx, y * self.fy + self.cy
+
+    def matrix(self) -> Float[np.ndarray, "3 3"]:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def project(self, points: Float[Array, "*batch 3"]) -> Float[Array, "*batch 2"]:
+        """Metres in the camera frame to pixels."""
+        focal, principal = (constant(x, points) for x in ([self.fx, self.fy], [self.cx, self.cy]))
+        pixels = points[..., :2] / points[..., 2:] * focal + principal
+        return np.stack(self.distort(pixels[..., 0], pixels[..., 1]), -1) if self.lens else pixels
+
+    def lift(
+        self, pixels_and_depth: Float[np.ndarray, "*batch 3"]
+    ) -> Float[np.ndarray, "*batch 3"]:
+        """The inverse of `project`, given each point's z as well."""
+        rays = (pixels_and_depth * [1, 1, 0] - [self.cx, self.cy, -1]) / [self.fx, self.fy, 1]
+        if self.lens:
+            rays[..., 0], rays[..., 1] = self.lens.undistort(rays[..., 0], rays[..., 1])
+        return rays * pixels_and_depth[..., 2:]
+
+    def to_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+        """From the camera frame to the frame of the results, which without a world is the same."""
+        pose = self.world_from_camera
+        return points.copy() if pose is None else points @ pose[:3, :3].T + pose[:3, 3]
+
+    def from_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+        pose = self.world_from_camera
+        if pose is None:
+            return points.copy()
+        # A rotation from a file is rounded, so its transpose is not quite its inverse.
+        return (points - pose[:3, 3]) @ np.linalg.inv(pose[:3, :3]).T
+
+    def check_picture(self, height: int, width: int) -> None:
+        """Refuse a picture that this camera cannot have taken."""
+        remedy = "use the intrinsics of this stream at this resolution"
+        if self.width is not None and (self.width, self.height) != (width, height):
+            raise InputError(
+                f"the picture is {width} x {height}, but the camera is for a picture size of "
+                f"{self.width} x {self.height}; {remedy}"
+            )
+        # Resizing a picture displaces the principal point the same way along both axes.
+        low, high = sorted([self.cx / width, self.cy / height])
+        if self.width is None and (low < 0 or high > 0.95 or high < 0.34 or low > 0.74):
+            raise InputError(
+                f"the picture is {width} x {height}, but the camera's centre ({self.cx:g}, "
+                f"{self.cy:g}) suggests another picture size; {remedy}, or give the camera a "
+                "width and height if the picture was cropped"
+            )
+        view = 2 * math.degrees(math.atan(max(width / self.fx, height / self.fy) / 2))
+        if view > _WIDEST_VIEW_DEGREES:
+            raise InputError(
+                f"focal lengths of {self.fx:g} and {self.fy:g} make the view {view:.0f} degrees "
+                f"wide, over the limit of {_WIDEST_VIEW_DEGREES}; give them in pixels"
+            )
+
+
+def load_transform(path: Path) -> np.ndarray:
+    """A file's bare 4 x 4 matrix, or its `world_from_camera`."""
+    with about(path):
+        entries = read_entries(path)
+        named = {"world_from_camera": entries.get(BARE_MATRIX)} | entries
+        return _rigid(world_from_camera(named), "world_from_camera")
+
+
+def _is_number(value: Any) -> bool:
+    is_real = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    return is_real and bool(abs(value) < 1e9)
+
+
+def _coefficients(distortion: Sequence[float], is_fisheye: bool) -> tuple[float, ...]:
+    """Without the zeros at the end."""
+    values = [*distortion.ravel()] if isinstance(distortion, np.ndarray) else [*distortion]
+    if not all(map(_is_number, values)):
+        raise InputError("the camera's distortion must be a list of numbers")
+    while values and not values[-1]:
+        values.pop()
+    if len(values) > (most := 4 if is_fisheye else 8):
+        raise InputError(
+            f"the camera's distortion has {len(values)} coefficients; calibrate it with {most}"
+        )
+    return tuple(map(float, values))
+
+
+def _rigid(values: object, name: str) -> np.ndarray:
+    complaint = f"{name} must be a 4 x 4 rotation and translation, last row 0 0 0 1"
+    try:
+        matrix = np.array(values, dtype=float).reshape(4, 4)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(complaint) from error
+    rotation = matrix[:3, :3]
+    bounded = (abs(matrix) < 1e9).all() and np.allclose(matrix[3], [0, 0, 0, 1])
+    orthogonal = bounded and np.allclose(rotation @ rotation.T, np.eye(3), atol=5e-3)
+    if not orthogonal or np.linalg.det(rotation) < 0:
+        raise InputError(complaint)
+    return matrix

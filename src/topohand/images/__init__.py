@@ -1,0 +1,1 @@
+"""The user's colour and depth, checked; and the crops that networks see."""

@@ -1,0 +1,81 @@
+"""A colour picture with its camera, and views of it whose cost does not grow with its size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from topohand.arrays import Array, Float, UInt8
+from topohand.camera import Camera
+from topohand.errors import InputError
+
+_LONGEST_SIDE = 32_000
+"""OpenCV warps nothing longer."""
+_MOST_SAMPLES = 3
+"""Along each side of a pixel, when a view is coarser than the picture."""
+
+
+def rgb_array(color: Array) -> UInt8[np.ndarray, "height width 3"]:
+    """A user's RGB, RGBA or grey array as RGB, or what is wrong with it."""
+    values = np.asarray(color)
+    if values.dtype != np.uint8:
+        found = values.dtype if values.dtype.kind in "biuf" else type(color).__name__
+        raise InputError(
+            f"color must be an array of uint8, from 0 to 255, not {found}; convert it, or if it "
+            "is depth, pass it as depth=..."
+        )
+    channels = values[..., None] if values.ndim == 2 else values
+    if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4) or not values.size:
+        raise InputError(
+            f"color must have the shape (height, width, 3), not {values.shape}; grey and RGBA "
+            "will do too"
+        )
+    if max(values.shape) > _LONGEST_SIDE:
+        raise InputError(f"the picture has a side of over {_LONGEST_SIDE} pixels; shrink or cut it")
+    rgb = channels.repeat(3, axis=2) if channels.shape[2] == 1 else channels[..., :3]
+    return np.ascontiguousarray(rgb)
+
+
+# OpenCV takes longer to import than a depth picture takes to predict, so it waits for colour.
+
+
+@dataclass(frozen=True)
+class ColorPicture:
+    values: UInt8[np.ndarray, "height width 3"]
+    """RGB."""
+    camera: Camera
+
+    def view(
+        self, pixels_from_view: Float[np.ndarray, "3 3"], size: int
+    ) -> UInt8[np.ndarray, "size size 3"]:
+        """A square seen through a homography and the lens, black beyond the picture's edges."""
+        import cv2
+
+        middle, beside = [[size / 2, size / 2, 1], [size / 2 + 1, size / 2, 1]] @ pixels_from_view.T
+        stride = np.linalg.norm(middle[:2] / middle[2] - beside[:2] / beside[2])
+        samples = int(np.clip(stride + 0.6, 1, _MOST_SAMPLES))
+        fine_size = (samples * size,) * 2
+        if self.camera.lens:
+            steps, columns = np.arange(size, dtype="f4"), pixels_from_view.T.astype("f4")
+            across, down, origin = columns[..., None, None]
+            u, v, w = across * steps + down * steps[:, None] + origin
+            across, down = (cv2.resize(x, fine_size) for x in self.camera.distort(u / w, v / w))
+            warped = cv2.remap(self.values, across, down, cv2.INTER_LINEAR)
+        else:
+            shift = (1 - samples) / 2
+            fine = pixels_from_view @ [[1, 0, shift], [0, 1, shift], [0, 0, samples]]
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            warped = cv2.warpPerspective(self.values, fine, fine_size, flags=flags)
+        return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
+
+    def zoomed(self, zoom: float) -> "ColorPicture":
+        return self.resized(*(max(1, round(side * zoom)) for side in self.values.shape[1::-1]))
+
+    def resized(self, width: int, height: int) -> "ColorPicture":
+        import cv2
+
+        size, values = (self.values.shape[1], self.values.shape[0]), self.values
+        if 2 * width < size[0]:
+            values = cv2.resize(values, (2 * width, 2 * height))
+        # Linear interpolation to half the size is the mean of each 2 x 2 block.
+        values = cv2.resize(values, (width, height))
+        return ColorPicture(values, self.camera.resized(size, (width, height)))

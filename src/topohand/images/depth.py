@@ -1,0 +1,68 @@
+"""A depth picture in its sensor's own unit, converted to metres only where it is sampled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from topohand.arrays import Array, Shaped, namespace
+from topohand.camera import Camera
+from topohand.errors import InputError
+
+_FARTHEST = 1000.0
+"""Metres. Some drivers mark "no reading" with the largest value that they can store."""
+
+
+def default_scale(dtype: np.dtype, camera: Camera) -> float:
+    """Metres per unit: floats are metres, and integers millimetres unless the camera says."""
+    return 1.0 if dtype.kind == "f" else camera.depth_scale or 0.001
+
+
+def depth_array(depth: Array) -> Shaped[np.ndarray, "height width"]:
+    """A user's array with two axes, or what is wrong with it."""
+    values = np.asarray(depth)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.dtype.kind not in "iuf":
+        raise InputError(f"depth must be an array of numbers, not {type(depth).__name__}")
+    if values.dtype.itemsize == 1:
+        raise InputError(
+            "8-bit or colourised depth holds no distances; give the raw 16-bit or float depth"
+        )
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"depth must have the shape (height, width), not {values.shape}")
+    return np.ascontiguousarray(values)
+
+
+@dataclass(frozen=True)
+class DepthPicture:
+    values: Shaped[Array, "height width"]
+    scale: float
+    """Metres per unit."""
+    camera: Camera
+
+    @classmethod
+    def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> "DepthPicture":
+        """Wrap a user's array, or say what is wrong with it."""
+        values = depth_array(depth)
+        camera.check_picture(*values.shape)
+        return cls(values, scale or default_scale(values.dtype, camera), camera)
+
+    def metres(self) -> np.ndarray:
+        """The whole picture; 0 without a reading."""
+        return self._metres(self.values)
+
+    def sample(self, u: Array, v: Array) -> Array:
+        """Metres at the pixels nearest to (u, v); 0 outside the picture or without a reading."""
+        xp, (height, width) = namespace(u), self.values.shape
+        column, row = u.round(), v.round()
+        inside_column, inside_row = column.clip(0, width - 1), row.clip(0, height - 1)
+        index = xp.asarray(inside_row, dtype=xp.int64) * width + xp.asarray(
+            inside_column, dtype=xp.int64
+        )
+        inside = (inside_column == column) & (inside_row == row)
+        return self._metres(self.values.reshape(-1)[index]) * inside
+
+    def _metres(self, values: Array) -> Array:
+        xp = namespace(values)
+        metres = xp.asarray(values, dtype=xp.float32) * self.scale
+        return xp.where((metres > 0) & (metres < _FARTHEST), metres, 0.0)

@@ -1,0 +1,1 @@
+"""Results files, written and read back."""

@@ -1,0 +1,1 @@
+"""Folders, videos, bags and live cameras, each read as a stream of frames."""

@@ -1,0 +1,108 @@
+"""The GPU backend: half precision, CUDA graphs and, on request, `torch.compile`.
+
+The networks are so small that launching their kernels takes longer than running them. A CUDA graph
+launches them all at once, for one shape of input.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from topohand.errors import InputError
+from topohand.nn.registry import named_outputs, rebuild
+from topohand.runtime.batching import BatchBackend
+from topohand.runtime.networks import OBJECT_ESTIMATOR, Network
+
+_CALLS_BEFORE_CAPTURE, _MOST_GRAPHS = 3, 16
+"""A folder of photos may show the detector a new shape each time, and every graph holds memory."""
+_BATCH_GROWTH = 4
+"""Batches are padded to a power of this, so that a few graphs serve them all."""
+
+
+@dataclass(frozen=True)
+class _Capture:
+    graph: torch.cuda.CUDAGraph
+    pictures: Tensor
+    outputs: dict[str, Tensor]
+
+
+class Accelerated:
+    """Takes `network` over. On another device than CUDA it does the same sums, without graphs."""
+
+    def __init__(self, network: nn.Module, device: str, half: bool, compiled: bool) -> None:
+        for layer in network.modules():
+            if half and isinstance(layer, nn.Linear | nn.Conv2d):
+                layer.half()
+        network.eval().requires_grad_(False).to(device)
+        network.to(memory_format=torch.channels_last)
+        self._network = torch.compile(network) if compiled else network
+        self._device, self._half = torch.device(device), half
+        self._calls, self._captures = Counter[torch.Size](), dict[torch.Size, _Capture]()
+
+    def __call__(self, pictures: Tensor) -> dict[str, Tensor]:
+        """The next call may overwrite the outputs."""
+        shape = pictures.shape
+        if shape not in self._captures:
+            pictures = pictures.to(self._device)
+            if not self._deserves_graph(shape):
+                return self._forward(pictures)
+            self._captures[shape] = self._capture(pictures.clone())
+        capture = self._captures[shape]
+        capture.pictures.copy_(pictures)
+        capture.graph.replay()
+        return capture.outputs
+
+    def on_arrays(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
+        count, size = len(pictures), 1
+        while size < count:
+            size *= _BATCH_GROWTH
+        outputs = self(torch.from_numpy(np.resize(pictures, (size, *pictures.shape[1:]))))
+        return {name: values[:count].cpu().numpy() for name, values in outputs.items()}
+
+    def _deserves_graph(self, shape: torch.Size) -> bool:
+        self._calls[shape] += 1
+        has_room = self._device.type == "cuda" and len(self._captures) < _MOST_GRAPHS
+        return has_room and self._calls[shape] > _CALLS_BEFORE_CAPTURE
+
+    def _capture(self, pictures: Tensor) -> _Capture:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        # Libraries set up each new stream on first use, which a capture does not allow.
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._forward(pictures)
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            return _Capture(graph, pictures, self._forward(pictures))
+
+    def _forward(self, pictures: Tensor) -> dict[str, Tensor]:
+        with (
+            torch.no_grad(),
+            # Its cache would free tensors that a graph still reads.
+            torch.autocast(self._device.type, torch.half, self._half, cache_enabled=False),
+            # TensorFloat-32, the default for convolutions, is as coarse as half precision.
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        ):
+            return named_outputs(self._network(pictures))
+
+
+def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBackend:
+    role, model = network.card["role"], network.card["model"]
+    # A crop aimed a hair away takes other pixels, which turns rounding into millimetres. So only
+    # a network that has the last word may round to half precision.
+    aims_crops = role.endswith("detector") or (role != OBJECT_ESTIMATOR and model["confidence"])
+    return Accelerated(rebuild(network), device, not aims_crops, compiled).on_arrays
+
+
+def uses_cuda(device: Literal["auto", "cpu", "cuda"]) -> bool:
+    available = device != "cpu" and torch.cuda.is_available()
+    if device == "cuda" and not available:
+        raise InputError("device cuda: torch finds no CUDA GPU here; use the device cpu")
+    return available
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Never a CPU: even with instructions for it, the colour estimator trains slower in it."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,0 +1,66 @@
+"""The networks as the runtime calls them: pictures in, named arrays out.
+
+Export traces this form and the GPU backend runs it, so the two answer alike.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import onnx
+import torch
+from torch import Tensor, nn
+
+from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, ColorVotes
+from topohand.nn.depth_detector import Detector, DetectorConfig, Votes
+from topohand.nn.graphformer import Estimate
+from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
+from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
+from topohand.nn.hot_net import HandObjectEstimate, HOTNet, HOTNetConfig
+from topohand.runtime.networks import (
+    COLOR_DETECTOR,
+    COLOR_ESTIMATOR,
+    DEPTH_DETECTOR,
+    DEPTH_ESTIMATOR,
+    OBJECT_ESTIMATOR,
+    Network,
+)
+
+_NETWORKS: dict[str, tuple[Callable[..., nn.Module], type]] = {
+    DEPTH_DETECTOR: (Detector, DetectorConfig),
+    DEPTH_ESTIMATOR: (HandGCNFormer, HandGCNFormerConfig),
+    COLOR_DETECTOR: (ColorDetector, ColorDetectorConfig),
+    COLOR_ESTIMATOR: (HandGCNFormerMesh, HandGCNFormerMeshConfig),
+    OBJECT_ESTIMATOR: (HOTNet, HOTNetConfig),
+}
+_FOR_TRAINING = ("pixels", "context", "memory", "vote_logits", "reference")
+
+
+def named_outputs(
+    output: Votes | ColorVotes | Estimate | MeshEstimate | HandObjectEstimate,
+) -> dict[str, Tensor]:
+    """What the runtime reads of a network's output, each with a row for every picture."""
+    if isinstance(output, Estimate):
+        return {"joints": output.poses[-1]} | _tensors(output.confidence)
+    if isinstance(output, MeshEstimate) and output.placed:
+        return _tensors(output) | named_outputs(output.placed)
+    if isinstance(output, HandObjectEstimate):
+        named = _tensors(output) | _tensors(output.mesh)
+        return {name: values for name, values in named.items() if name not in _FOR_TRAINING}
+    return _tensors(output)
+
+
+def _tensors(record: Any) -> dict[str, Tensor]:
+    members = vars(record) if record else {}
+    return {name: member for name, member in members.items() if isinstance(member, Tensor)}
+
+
+def rebuild(network: Network) -> nn.Module:
+    """The torch network that a weights file was exported from."""
+    build, config_type = _NETWORKS[network.card["role"]]
+    module = build(msgspec.convert(network.card["model"], config_type))
+    stored = {tensor.name: tensor for tensor in onnx.load(network.path).graph.initializer}
+    for name, weight in module.state_dict().items():
+        if weight.is_floating_point():
+            weight.copy_(torch.tensor(onnx.numpy_helper.to_array(stored[name])))
+    return module.eval()

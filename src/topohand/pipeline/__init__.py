@@ -1,0 +1,1 @@
+"""Runs the tracker over one recording or many, into files."""

@@ -1,0 +1,95 @@
+"""Steadies a tracked hand without making it lag."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from topohand.arrays import Float
+from topohand.geometry import length
+from topohand.geometry.skeleton import hand_centre, hand_length
+from topohand.runtime.estimator import Sighting
+
+_RESTING_GAIN = 0.2
+"""The share of a small change that is believed, at 30 frames a second."""
+_LONGEST_COAST = 0.2
+"""Seconds for which a hand is assumed to keep its velocity."""
+
+
+class JointFilter:
+    """An alpha-beta filter whose gain rises with the surprise.
+
+    A change well inside a joint's uncertainty is mostly noise and is averaged away; a larger one
+    is motion and is followed at once. The hand's common motion also has a velocity, so steady
+    movement leaves no lag.
+    """
+
+    def __init__(self, joints: Float[np.ndarray, "21 3"]) -> None:
+        self._joints, self._velocity = joints, np.zeros(3)
+
+    def predict(self, seconds: float) -> Float[np.ndarray, "21 3"]:
+        return self._joints + self._velocity * min(seconds, _LONGEST_COAST)
+
+    def update(
+        self,
+        joints: Float[np.ndarray, "21 3"],
+        uncertainty: Float[np.ndarray, "21"],
+        seconds: float,
+    ) -> Float[np.ndarray, "21 3"]:
+        expected = self.predict(seconds)
+        common = (joints - expected).mean(0)
+        own = joints - expected - common
+        resting = 1 - (1 - _RESTING_GAIN) ** (30 * seconds)
+        common_gain = _gain(length(common) / (0.8 * uncertainty.mean()), resting)
+        own_gain = _gain(length(own) / (1.5 * uncertainty), resting)
+        self._joints = expected + common_gain * common + own_gain[:, None] * own
+        # Benedict and Bordner's ratio between the two gains, held back so that one jump of the
+        # estimate is not taken for speed.
+        velocity_gain = min(common_gain**2 / (2 - common_gain), 0.7)
+        self._velocity = self._velocity + velocity_gain * common / max(seconds, 1 / 240)
+        return self._joints
+
+
+class Build:
+    """A track's one size and shape: the means of its sightings, each weighted by its certainty."""
+
+    def __init__(self, assumed_length: float) -> None:
+        self._length, self._shape = _Mean(assumed_length), _Mean(0.0)
+        self._fullness = _Mean(1.0)
+        """The share of that length which the joints reach."""
+
+    @property
+    def length(self) -> float:
+        return float(self._length.value)
+
+    def learn(self, sighting: Sighting) -> None:
+        weight = float(sighting.uncertainty.mean()) ** -2
+        self._fullness.add(hand_length(sighting.joints) / sighting.length, weight)
+        if sighting.is_measured:
+            self._length.add(sighting.length, weight)
+        if sighting.hints:
+            self._shape.add(sighting.hints.shape, weight)
+
+    def impose(self, sighting: Sighting) -> Sighting:
+        centre, hints = hand_centre(sighting.joints), sighting.hints
+        zoom = self.length * self._fullness.value / hand_length(sighting.joints)
+        return replace(
+            sighting,
+            joints=centre + zoom * (sighting.joints - centre),
+            length=self.length,
+            hints=replace(hints, shape=self._shape.value) if hints else None,
+        )
+
+
+class _Mean:
+    def __init__(self, until_first: float) -> None:
+        self.value: Any = until_first
+        self._weight = 0.0
+
+    def add(self, value: np.ndarray | float, weight: float) -> None:
+        self._weight += weight
+        self.value = self.value + (value - self.value) * (weight / self._weight)
+
+
+def _gain(surprise: np.ndarray | float, resting: float) -> np.ndarray:
+    return np.asarray(1 - (1 - resting) * np.exp(-np.square(surprise)))

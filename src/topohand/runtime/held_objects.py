@@ -1,0 +1,93 @@
+"""The thing in a hand: HOT-Net's corners as a rigid box, placed by depth and steadied in time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from topohand.arrays import Float
+from topohand.geometry import nearest_rotation
+from topohand.geometry.box import BOX_TURNS, CORNER_SIGNS, KnownObject, box_axes, box_corners
+from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
+from topohand.images.color import ColorPicture
+from topohand.images.depth import DepthPicture
+from topohand.runtime.estimator import Aim, run_on_crop
+from topohand.runtime.networks import Network
+
+_THINNEST = 0.002
+_PROBES = np.concatenate([0.6 * CORNER_SIGNS, 0.25 * CORNER_SIGNS])
+_DEPTH_REACH, _FEWEST_READINGS = 0.04, 6
+"""Metres by which depth may move a box, and the probes that must agree to that."""
+_GAIN, _SIZE_GAIN = 0.5, 0.2
+"""The share of a tracked box's change in the hand, and in size, that each frame believes."""
+_MOST_LOG_ODDS = 4.0
+"""The cap lets a track see at once that a thing was put down."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """In the camera frame."""
+
+    centre: Float[np.ndarray, "3"]
+    rotation: Float[np.ndarray, "3 3"]
+    size: Float[np.ndarray, "3"]
+    log_odds: float
+    """That the hand holds anything."""
+    hand_centre: Float[np.ndarray, "3"]
+    known: KnownObject | None = None
+
+    @property
+    def corners(self) -> Float[np.ndarray, "8 3"]:
+        return box_corners(self.centre, self.rotation * self.size / 2)
+
+
+def look_for_object(
+    network: Network, color: ColorPicture, depth: DepthPicture | None, hand: Aim
+) -> Box:
+    # Never mirrored, since a mirrored object is another object.
+    crop, outputs = run_on_crop(network, color, replace(hand, is_left=False))
+    corners = crop.decode(outputs["pose"][-8:]) * (hand.length / AVERAGE_HAND_LENGTH)
+    axes, known = box_axes(corners), network.card["model"]["known_objects"]
+    if not known and np.linalg.det(axes) < 0:
+        axes = axes * [1, 1, -1]
+    rotation = nearest_rotation(axes)
+    size = (2 * (rotation * axes).sum(0)).clip(_THINNEST)
+    box = Box(corners.mean(0), rotation, size, float(outputs["holds_logit"]), hand.centre)
+    if known:
+        fields = known[outputs["identity_logits"].argmax()]
+        it = KnownObject(
+            fields["name"], *(tuple(fields[x]) for x in ("centre", "size", "symmetries"))
+        )
+        box = replace(box, size=np.array(it.size), known=it)
+    return _on_surface(box, depth) if depth else box
+
+
+def _on_surface(box: Box, picture: DepthPicture) -> Box:
+    """Slide the box along the line of sight until its front meets the depth."""
+    probes = box.centre + _PROBES * (box.size / 2) @ box.rotation.T
+    rays, eye = probes / probes[:, 2:] @ box.rotation, -box.centre @ box.rotation
+    front = ((-np.copysign(box.size / 2, rays) - eye) / (rays + 1e-12)).max(1)
+    surface = picture.sample(*picture.camera.project(probes).T)
+    gaps = (surface - front)[abs(surface - front) < _DEPTH_REACH]
+    if len(gaps) < _FEWEST_READINGS:
+        return box
+    scale = 1 + np.median(gaps) / box.centre[2]
+    return replace(box, centre=box.centre * scale, size=box.size if box.known else box.size * scale)
+
+
+def steadied(before: Box, now: Box) -> Box:
+    """`now`, numbered like the box `before` it so that it does not flip, and blended with it."""
+    evidence = np.clip([before.log_odds, now.log_odds], -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+    log_odds = float(evidence @ [0.4, 0.6])
+    if before.log_odds < 0 or before.known != now.known:
+        return replace(now, log_odds=log_odds)
+    # A known object may be renumbered only in ways that leave it the same.
+    turns = BOX_TURNS[list(now.known.symmetries)] if now.known else BOX_TURNS
+    turn = turns[np.einsum("ij,kij->k", now.rotation.T @ before.rotation, turns).argmax()]
+    expected = before.centre + now.hand_centre - before.hand_centre
+    return replace(
+        now,
+        centre=expected + _GAIN * (now.centre - expected),
+        rotation=nearest_rotation((1 - _GAIN) * before.rotation + _GAIN * now.rotation @ turn),
+        size=before.size + _SIZE_GAIN * (now.size @ abs(turn) - before.size),
+        log_odds=log_odds,
+    )

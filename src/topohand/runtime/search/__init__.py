@@ -1,0 +1,1 @@
+"""Finds the hands in one frame: a detector proposes, and an estimator verifies."""

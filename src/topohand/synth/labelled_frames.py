@@ -1,0 +1,82 @@
+"""Scenes as a sensor would save them, with their true hands: for tests, scores and users."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from topohand.arrays import Float, UInt8, UInt16
+from topohand.camera import Camera
+from topohand.geometry.box import box_axes
+from topohand.synth.color_samples import develop
+from topohand.synth.dice import Dice
+from topohand.synth.render.shading import Painter
+from topohand.synth.samples import render_frames
+from topohand.synth.scenes import SceneSampler
+from topohand.synth.stage import SceneMix
+
+WIDTH, HEIGHT = 640, 480
+CAMERA = Camera(475.0, 475.0, (WIDTH - 1) / 2, (HEIGHT - 1) / 2, WIDTH, HEIGHT)
+FIELD = 0.35
+"""A `SceneMix.field` that keeps most hands wholly inside this camera's picture."""
+_BATCH = 4
+_HARSHNESS = 0.3
+
+
+@dataclass(frozen=True)
+class TrueHand:
+    joints: Float[np.ndarray, "21 3"]
+    is_left: bool
+    held_corners: Float[np.ndarray, "ways 8 3"] | None = None
+    """Every right answer for the box of what it holds. Known for a scene's first hand only."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    depth: UInt16[np.ndarray, "height width"]
+    """Millimetres."""
+    color: UInt8[np.ndarray, "height width 3"] | None
+    hands: list[TrueHand]
+    """Those of which enough shows."""
+
+
+def record(
+    mix: SceneMix, count: int, seed: int, device: str = "cpu", color: bool = False
+) -> Iterator[Recording]:
+    """`count` frames through `CAMERA`. A longer series begins with the shorter one."""
+    # Colour has dice of its own, so that asking for it changes nothing else.
+    dice, color_dice, sampler = (
+        Dice(seed, device),
+        Dice(seed + 1, device),
+        SceneSampler(mix, device),
+    )
+    painter = Painter(sampler.model) if color else None
+    for first in range(0, count, _BATCH):
+        scenes = sampler.sample(dice, _BATCH)
+        frames = render_frames(dice, scenes, CAMERA.fx, HEIGHT, WIDTH)
+        millimetres = (1000 * frames.depth).round().clamp(min=0).to(torch.int32).cpu().numpy()
+        colors = [None] * _BATCH
+        if painter:
+            layers, _ = painter.paint(color_dice, scenes, frames.views)
+            colors = list(
+                develop(color_dice, layers, painter, _HARSHNESS, is_piece=False).cpu().numpy()
+            )
+        corners, fits = sampler.shelf.right_answers(scenes.holdings.items)
+        corners = corners @ frames.views.view_from_scene.mT[:, None]
+        # A mirrored box is numbered the wrong way round, until its z sides change places.
+        is_mirrored = torch.linalg.det(box_axes(corners[:, 0])) < 0
+        corners[is_mirrored] = corners[is_mirrored][:, :, [corner ^ 1 for corner in range(8)]]
+        for scene in range(min(_BATCH, count - first)):
+            labels = (
+                x[scene].cpu().numpy() for x in (frames.joints, frames.is_left, frames.visible)
+            )
+            held = (
+                corners[scene, fits[scene]].cpu().numpy() if scenes.holdings.holds[scene] else None
+            )
+            hands = [
+                TrueHand(joints, bool(left), box)
+                for joints, left, shown, box in zip(*labels, (held, None), strict=True)
+                if shown
+            ]
+            yield Recording(millimetres[scene].astype(np.uint16), colors[scene], hands)

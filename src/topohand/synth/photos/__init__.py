@@ -1,0 +1,1 @@
+"""Real photos as training material."""

@@ -1,0 +1,1 @@
+"""From meshes to images: the rasteriser, shading and simulated sensors."""

@@ -1,0 +1,1 @@
+"""Where batches come from: renders, photos and cached crops of a dataset."""

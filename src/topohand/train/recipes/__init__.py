@@ -1,0 +1,1 @@
+"""For each network: its batches and its losses."""

@@ -1,0 +1,200 @@
+"""One camera as every tool saves it; lenses; and depth that is not registered."""
+
+import json
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from tests.io.sources.test_sources import SNAPSHOT
+from tests.support import staging
+from topohand import Camera, HandTracker, InputError
+
+K, D = [600.5, 0, 320, 0, 601, 241.5, 0, 0, 1], [-0.2, 0.05, 1e-05, -0.002, 0.01]
+SIZED = Camera(600.5, 601, 320, 241.5, 640, 480)
+BARE, BENT = replace(SIZED, width=None, height=None), replace(SIZED, distortion=D)
+SIZE = {"width": 640, "height": 480}
+ROS = f"""image_width: 640
+image_height: 480
+camera_name: caméra
+camera_matrix:
+  rows: 3
+  cols: 3
+  data: {K}
+distortion_model: plumb_bob
+distortion_coefficients: {{rows: 1, cols: 5, data: {D}}}
+rectification_matrix: {{rows: 3, cols: 3, data: [1, 0, 0, 0, 1, 0, 0, 0, 1]}}
+projection_matrix: {{rows: 3, cols: 4, data: [580, 0, 321, 0, 0, 581, 240, 0, 0, 0, 1, 0]}}
+"""
+TRUTH = staging.hand((0.22, 0.16, 0.55))
+
+
+def opencv(suffix, matrix, distortion):
+    file = cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+    file.write("image_width", 640)
+    file.write("image_height", 480)
+    file.write("R", np.eye(3))
+    file.write(matrix, np.reshape(K, (3, 3)))
+    file.write(distortion, np.array([D]))
+    return file.releaseAndGetString()
+
+
+FILES = {
+    "ros.yaml": (ROS, BENT),
+    "echo1.txt": (yaml.dump(SIZE | {"K": K, "D": D}) + "---\nK: []\n---\n", BENT),
+    "echo2.yml": (yaml.dump(SIZE | {"k": K, "d": D, "distortion_model": "plumb_bob"}), BENT),
+    "cv.YML": (opencv(".yml", "cameraMatrix", "distCoeffs"), BENT),
+    "old cv.yml": ("%YAML:1.0\n" + opencv(".yml", "K", "D").partition("\n")[2], BENT),
+    "cv.XML": (opencv(".xml", "camera_matrix", "distortion_coefficients"), BENT),
+    "cv.json": (opencv(".json", "our_own_name", "dist"), BENT),
+    "realsense.json": (
+        json.dumps(
+            SIZE
+            | {"fx": 600.5, "fy": 601, "ppx": 320, "ppy": 241.5, "coeffs": D}
+            | {"model": "distortion.inverse_brown_conrady"}
+        ),
+        BENT,
+    ),
+    "viewer.CSV": (SNAPSHOT, staging.CAMERA),
+    "excel.csv": (SNAPSHOT.replace(",", ";").replace(".", ","), staging.CAMERA),
+    "K.txt": ("# saved by numpy\n6.005e+02 0 320\n0 601 241.5\n0.0 0.0 1.0\n", BARE),
+    "K.csv": ("600.5,0,320\n0,601,241.5\n0,0,1", BARE),
+    "excel K.csv": ('"600,5";0;320\n0;601;241,5\n0;0;1', BARE),
+    "printed.txt": (str(np.reshape(K, (3, 3))), BARE),
+    "4x4.txt": ("600.5 0 320 0\n0 601 241.5 0\n0 0 1 0\n0 0 0 1\n", BARE),
+    "fisheye.yaml": (
+        ROS.replace("plumb_bob", "equidistant").replace(", 0.01]", "]"),
+        replace(SIZED, distortion=D[:4], fisheye=True),
+    ),
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_as_people_save_it(tmp_path, name, encoding):
+    text, expected = FILES[name]
+    (path := tmp_path / f"ma caméra {name}").write_text(text, encoding, newline="\r\n")
+    assert Camera.load(path) == expected
+
+
+def load(tmp_path, content):
+    (tmp_path / "camera").write_text(content if isinstance(content, str) else json.dumps(content))
+    return Camera.load(tmp_path / "camera")
+
+
+def test_open3ds_extrinsic_goes_by_columns_from_the_world(tmp_path):
+    intrinsic = SIZE | {"intrinsic_matrix": np.reshape(K, (3, 3)).T.ravel().tolist()}
+    extrinsic = [0, 1, 0, 0, -1, 0, 0, 0, 0, 0, 1, 0, 0, 0, 2, 1]
+    content = {"class_name": "PinholeCameraParameters", "intrinsic": intrinsic}
+    camera = load(tmp_path, content | {"extrinsic": extrinsic})
+    assert camera == SIZED
+    assert camera.to_world(np.array([[0.0, 1, 2]]))[0] == pytest.approx([1, 0, 0])
+
+
+@pytest.mark.parametrize(("stated", "metres"), [(0.00025, 0.00025), (4000, 0.00025), (0.1, 1e-4)])
+def test_a_files_depth_scale_in_each_tools_sense(tmp_path, stated, metres):
+    assert load(tmp_path, {"K": K, "depth_scale": stated}).depth_scale == pytest.approx(metres)
+
+
+def test_a_cameras_depth_scale_is_for_integers():
+    tracker, depth = (
+        HandTracker(replace(staging.CAMERA, depth_scale=0.00025)),
+        staging.metres(TRUTH),
+    )
+    for values in (depth, (4000 * depth).astype(np.uint16)):
+        assert staging.gap_mm(tracker.detect(depth=values)[0].joints, TRUTH.joints) < 8
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ({"M1": K, "M2": K}, "several cameras"),
+        ({"K": [0] * 9}, "all zeros"),
+        ({"K": K, "D": [0.1] * 12}, "12 coefficients"),
+        ({"K": K, "D": ["a", 1]}, "list of numbers"),
+        ({"K": K, "D": [0.9], "distortion_model": "fov"}, "lens model"),
+        ({"K": K, "depth_camera": {"K": K}}, "go together"),
+        ("<a><b></a>", "cannot be parsed"),
+        ("a: [", "cannot be parsed"),
+        ("K: !!python/object/apply:os.getcwd []", "camera matrix must be"),
+        (
+            "a0: &a0 [1]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
+            + "fx: *a30\nfy: 1\ncx: 1\ncy: 1",
+            "fx must be a number",
+        ),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, content, cause):
+    with pytest.raises(InputError, match=f"camera: .*{cause}"):
+        load(tmp_path, content)
+
+
+LENSES = {
+    "barrel": replace(staging.CAMERA, distortion=(-0.33, 0.1, 0.002, -0.001)),
+    "rational": replace(staging.CAMERA, distortion=(0.5, -2.6, 7e-4, -1e-4, 1.5, 0.4, -2.4, 1.45)),
+    "fisheye": replace(staging.CAMERA, distortion=(-0.05, 0.02, -0.01, 0.002), fisheye=True),
+}
+
+
+@pytest.mark.parametrize("name", LENSES)
+def test_projection_agrees_with_opencv_and_lifting_undoes_it(name):
+    camera, points = (
+        LENSES[name],
+        np.random.default_rng(0).uniform(-0.5, 0.5, (50, 3)) + np.eye(3)[2] * 1.5,
+    )
+    project = cv2.fisheye.projectPoints if camera.fisheye else cv2.projectPoints
+    zero, distortion = np.zeros(3), np.array(camera.distortion)
+    expected = project(points[None], zero, zero, camera.matrix(), distortion)[0].reshape(-1, 2)
+    assert camera.project(points) == pytest.approx(expected, abs=1e-6)
+    assert camera.lift(np.c_[expected, points[:, 2]]) == pytest.approx(points, abs=1e-6)
+
+
+def test_what_lies_far_outside_does_not_fold_back_into_the_picture():
+    points = np.c_[np.linspace(0, 5, 200), np.zeros(200), np.ones(200)]
+    assert (np.diff(replace(SIZED, distortion=[-0.3]).project(points)[:, 0]) > 0).all()
+
+
+def through(camera, picture):
+    """What a lens makes of a straight picture, by OpenCV."""
+    pixels = np.indices((480, 640), float)[::-1].reshape(2, -1).T[None].copy()
+    undo = cv2.fisheye.undistortPoints if camera.fisheye else cv2.undistortPoints
+    where = undo(pixels, camera.matrix(), np.array(camera.distortion), P=camera.matrix())
+    return cv2.remap(picture, where.reshape(480, 640, 2).astype("f4"), None, cv2.INTER_NEAREST)
+
+
+@pytest.mark.parametrize("name", ["barrel", "fisheye"])
+@pytest.mark.parametrize("kinds", [["depth"], ["color", "depth"]])
+def test_a_hand_in_the_corner_of_a_bent_picture(name, kinds):
+    pictures = {"color": staging.photo(TRUTH), "depth": staging.millimetres(TRUTH)}
+    (expected,) = HandTracker(staging.CAMERA).detect(**{x: pictures[x] for x in kinds})
+    bent = {kind: through(LENSES[name], pictures[kind]) for kind in kinds}
+    (found,), (naive,) = (HandTracker(x).detect(**bent) for x in (LENSES[name], staging.CAMERA))
+    assert staging.gap_mm(found.joints, expected.joints) < 3
+    assert staging.gap_mm(naive.joints, expected.joints) > 8
+    assert found.pixels == pytest.approx(LENSES[name].project(found.joints))
+
+
+def test_depth_from_a_sensor_beside_the_colour_and_a_world_frame(topohand, tmp_path):
+    truth, world = staging.hand(), np.eye(4)
+    world[:3] = np.c_[Rotation.from_rotvec([0.4, -1, 2]).as_matrix(), [1, 2, 3]]
+    np.savetxt(tmp_path / "world.txt", world)
+    described = {"K": staging.CAMERA.matrix().tolist(), **SIZE}
+    described["depth_camera"] = {"K": staging.RIG.depth_camera.matrix().tolist()}
+    described["color_from_depth"] = staging.RIG.color_from_depth.tolist()
+    (tmp_path / "CAMERA.JSON").write_text(json.dumps(described))
+    pictures = {"color": staging.photo(truth), "depth": staging.millimetres_beside(truth)}
+    for name, picture in pictures.items():
+        (tmp_path / name).mkdir()
+        Image.fromarray(picture).save(tmp_path / name / "0.png")
+    (row,) = topohand("predict", tmp_path, "--world-from-camera", tmp_path / "world.txt").rows
+    (hand,) = row["hands"]
+    assert staging.gap_mm(hand["joints"], truth.joints @ world[:3, :3].T + world[:3, 3]) < 10
+    assert staging.pixel_error_pct(hand["pixels"], truth) < 5
+    topohand("predict", tmp_path, "--world-from-camera", tmp_path / "CAMERA.JSON").assert_refused(
+        "CAMERA.JSON", "4 x 4"
+    )

@@ -1,0 +1,141 @@
+"""Each reader against literal values, so that it and the test's writer cannot be wrong together."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from tests.support import downloads
+from topohand.datasets.registry import BENCHMARKS, Dataset
+
+# A right hand below the optical axis, fingers up, palm to the camera.
+WRIST, INDEX_TIP = (0.02, 0.08, 0.6), (0.056, -0.093, 0.581)
+LITTLE_TIP, THUMB_TIP = (-0.04, -0.054, 0.585), (0.084, -0.017, 0.542)
+
+
+def first(download, title, part="test"):
+    return Dataset.parse(download(title)).open(part).sample(0)
+
+
+@pytest.mark.parametrize(
+    ("title", "places"),
+    [
+        ("nyu", (11, 6, 0, 8)),
+        ("icvl", (0, 6, 15, 3)),
+        *(
+            (title, (0, 8, 20, 4))
+            for title in ("msra", "fpha", "ho3d", "freihand", "obman", "dexycb", "own")
+        ),
+    ],
+)
+def test_joints_come_in_metres_in_our_frame_and_order(download, title, places):
+    sample = first(download, title)
+    assert sample.is_left == (title in ("icvl", "dexycb"))
+    for place, (x, y, z) in zip(places, (WRIST, INDEX_TIP, LITTLE_TIP, THUMB_TIP), strict=True):
+        assert sample.joints[place] == pytest.approx(
+            [0.04 - x if sample.is_left else x, y, z], abs=1e-3
+        )
+
+
+@pytest.mark.parametrize("title", [x for x in BENCHMARKS if x != "fp-ho"])
+def test_the_pictures_show_the_hand_where_the_labels_say(download, title):
+    sample = first(download, title + ":P8" * (title == "msra"), "train")
+    sample = Dataset.parse(download(title)).open("train").sample(1) if title == "icvl" else sample
+    inner = sample.joints[sample.joints[:, 1].argsort()[3:9]]
+    u, v = sample.camera.project(inner).T
+    if sample.read_depth:
+        assert np.median(inner[:, 2] - sample.picture(color=False).sample(u, v)) == pytest.approx(
+            0.009, abs=0.005
+        )
+    if sample.color_file:
+        red, _, blue = np.median(
+            sample.picture(color=True).values[v.round().astype(int), u.round().astype(int)], 0
+        )
+        assert red > blue + 20
+
+
+@pytest.mark.parametrize("title", ["ho3d", "obman", "dexycb", "own"])
+def test_corners(download, title):
+    corners = first(download, title).corners
+    assert corners[[0, 1, 7]] == pytest.approx(
+        np.array([[0.05, 0.02, 0.535], [0.05, 0.02, 0.565], [0.09, 0.08, 0.565]])
+    )
+
+
+def test_fp_ho_is_in_the_colour_camera(download):
+    sample = first(download, "fp-ho")
+    assert sample.joints[0] == pytest.approx([0.045914, 0.079670, 0.604100], abs=1e-5)
+    assert sample.corners[0] == pytest.approx([0.076131, 0.019989, 0.538906], abs=1e-5)
+    assert sample.picture(color=True).values.shape == (1080, 1920, 3)
+
+
+@pytest.mark.parametrize(
+    ("title", "train", "test"),
+    [
+        ("nyu", 3, 2),
+        ("icvl", 2, 2),
+        ("msra:P4", 8, 1),
+        ("hands17", 2, 2),
+        ("hands17:holdout", 1, 1),
+        ("fpha", 1, 1),
+        ("fpha:subject", 1, 1),
+        ("freihand", 8, 2),
+        ("dexycb", 16, 16),
+        ("dexycb:s2", 24, 4),
+    ],
+)
+def test_splits(download, title, train, test):
+    dataset = Dataset.parse(download(title))
+    assert (dataset.open("train").count, dataset.open("test").count) == (train, test)
+
+
+def test_frames_without_labels_stay_in_their_places(download):
+    assert first(download, "icvl", "train").joints is None
+    assert first(download, "hands17").joints is None
+    assert first(download, "hands17", "train").joints[8] == pytest.approx(INDEX_TIP, abs=1e-3)
+    labelled = [x.joints is not None for x in Dataset.parse(download("dexycb")).open("test")]
+    assert labelled == [True, False] * 8
+
+
+def test_mano_poses_are_turned_into_our_frame(download):
+    ho3d, freihand = (first(download, title, "train").mano for title in ("ho3d", "freihand"))
+    assert freihand.palm == pytest.approx(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]), abs=1e-9)
+    assert ho3d.palm == pytest.approx(np.array([[0, -1, 0], [-1, 0, 0], [0, 0, -1]]), abs=1e-9)
+    assert (ho3d.fingers_are, freihand.fingers_are) == ("from-flat", "from-mean")
+    assert (freihand.fingers.tolist(), freihand.shape.tolist()) == ([0.1] * 45, [0.5] * 10)
+
+
+def test_ho3d_v3_without_test_labels_gives_only_wrists(tmp_path):
+    downloads.ho3d(tmp_path, "jpg", with_test_labels=False)
+    sample = Dataset("ho3d", root=tmp_path).open("test").sample(0)
+    assert sample.joints[0] == pytest.approx(WRIST)
+    assert np.isnan(sample.joints[1:]).all()
+    assert sample.picture(color=True).values.shape == (224, 224, 3)
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_a_wrong_folder_gets_one_line(topohand, tmp_path, name):
+    topohand("evaluate", f"{name}={tmp_path}").assert_refused(tmp_path, "holds no")
+    topohand("evaluate", f"{name}={tmp_path / 'gone'}").assert_refused("gone", "no such folder")
+
+
+def test_faults_in_a_download_get_one_line(topohand, tmp_path):
+    downloads.nyu(tmp_path)
+    downloads.ho3d(tmp_path)
+    centres, nyu = tmp_path / "centres.txt", f"nyu={tmp_path}"
+    centres.write_text("20 -10 600\n")
+    topohand("evaluate", nyu, "--centres", centres).assert_refused(centres, "1 centres", "2 frames")
+    centres.write_text("340 250 600\n" * 2)
+    topohand("evaluate", nyu, "--centres", centres).assert_refused(centres, "not u, v, depth")
+    (frame := tmp_path / "dataset/test/depth_1_0000002.png").unlink()
+    topohand("evaluate", nyu).assert_refused(frame, "No such file")
+    (labels := frame.with_name("joint_data.mat")).write_bytes(b"MATLAB")
+    topohand("evaluate", nyu).assert_refused(labels, "damaged")
+
+    meta = tmp_path / "evaluation/SM1/meta/0001.pkl"
+    meta.write_bytes(pickle.dumps({"camMat": tmp_path}))
+    topohand("evaluate", f"ho3d={tmp_path}").assert_refused(meta, "pathlib", "refused")
+    meta.write_bytes(pickle.dumps({}))
+    topohand("evaluate", f"ho3d={tmp_path}").assert_refused(meta, "no 'handJoints3D'")
+    topohand("evaluate", "nyu2=x").assert_refused("nyu2", "icvl")
+    topohand("evaluate", "msra:P9=x").assert_refused("P9", "P8")

@@ -1,0 +1,217 @@
+"""Results files: what goes in comes out, also for other programs and after a kill."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import fields, is_dataclass, replace
+
+import numpy as np
+import pyarrow.parquet as pq
+import pygltflib
+import pytest
+from rerun.chunk import RrdReader
+from scipy.spatial.transform import Rotation
+
+from tests.support import staging
+from topohand import HandTracker, HeldObject, InputError, Row, read_results
+from topohand.geometry.box import box_corners
+from topohand.images.frame import Frame
+from topohand.io.sources.source import Source
+from topohand.pipeline.outputs import Outputs
+from topohand.viewer import Viewer
+
+CAMERA = ("--camera", "500,500,319.5,239.5")
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """A right hand that closes and takes a box, a left one that leaves, and an empty frame."""
+    tracker, made = HandTracker(staging.CAMERA, mesh=True), []
+    for index in range(5):
+        right = staging.hand((0.12, 0.08, 0.6), curl=0.2 + 0.15 * index, turn=(0, 0.1 * index, 0))
+        things = [right, staging.hand((-0.15, 0.08, 0.6), left=True)][: [2, 2, 0, 1, 1][index]]
+        hands = tracker.track(depth=staging.millimetres(*things))
+        if index >= 3:
+            pose, size = np.eye(4), np.array([0.03, 0.05, 0.08])
+            pose[:3] = np.c_[Rotation.from_rotvec([index, 1, 0]).as_matrix(), [0.1, 0, 0.5]]
+            corners = box_corners(pose[:3, 3], pose[:3, :3] * size / 2)
+            name = "=cup" if index == 4 else None
+            held = HeldObject(corners, staging.CAMERA.project(corners), pose, size, 0.9, name)
+            hands = [replace(hands[0], held_object=held)]
+        made.append(Row(index, "é" * (index + 1), 1.7e9 + index / 30, "given", hands))
+    assert [len(row.hands) for row in made] == [2, 2, 0, 1, 1]
+    return made
+
+
+def write(path, rows):
+    with Outputs(path, None, True, Source("webcam")).open(staging.MODEL) as add:
+        for row in rows:
+            add(None, row)
+    return path
+
+
+def assert_same(found, expected):
+    if is_dataclass(expected):
+        assert type(found) is type(expected)
+        for field in fields(expected):
+            assert_same(getattr(found, field.name), getattr(expected, field.name))
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, np.ndarray):
+        assert (found.dtype.kind, found.shape) == (expected.dtype.kind, expected.shape)
+        assert np.allclose(found, expected, rtol=1e-6, atol=1e-6)
+    elif isinstance(expected, float):
+        assert abs(found - expected) <= 1e-6
+    else:
+        assert found == expected
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "NPZ", "parquet"])
+def test_every_format_reads_back(tmp_path, rows, suffix):
+    still = [Row(0, "a.png", None, "guessed", [])]
+    for expected in (rows, still):
+        assert_same(list(read_results(write(tmp_path / f"a.{suffix}", expected))), expected)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_tables_need_no_topohand(tmp_path, rows):
+    with np.load(write(tmp_path / "a.npz", rows)) as arrays:
+        assert (arrays["format_version"], arrays["hand_frame"].tolist()) == (1, [0, 0, 1, 1, 3, 4])
+        assert arrays["joints"][4] == pytest.approx(rows[3].hands[0].joints, abs=1e-6)
+        assert np.isnan(arrays["held_object.score"]).tolist() == [True] * 4 + [False] * 2
+    table = pq.read_table(write(tmp_path / "a.parquet", rows))
+    assert table["time"].to_pylist() == [row.time for row in rows]
+    assert table["hands"][4][0]["held_object"]["name"].as_py() == "=cup"
+
+
+def test_rows_without_a_version_open_and_newer_ones_are_refused(tmp_path):
+    row = {"frame": 0, "source": "a.png", "time": None, "camera": "given", "hands": []}
+    (path := tmp_path / "a.jsonl").write_text(json.dumps(row) + "\n\n", "utf-16", newline="\r\n")
+    assert list(read_results(path)) == [Row(**row)]
+    path.write_text(json.dumps(row | {"format_version": 2}))
+    with pytest.raises(InputError, match=r"a\.jsonl: .*newer"):
+        list(read_results(path))
+
+
+def test_only_a_partial_file_may_end_in_half_a_row(tmp_path, rows):
+    path = write(tmp_path / "a.jsonl", rows)
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(InputError, match="line 5 is truncated"):
+        list(read_results(path))
+    assert len(list(read_results(path.rename(tmp_path / "a.jsonl.partial")))) == 4
+
+
+@pytest.mark.parametrize(("how", "suffix"), [(signal.SIGINT, "npz"), (signal.SIGKILL, "jsonl")])
+def test_an_interrupted_run_keeps_its_rows_and_does_not_pass_for_finished(tmp_path, how, suffix):
+    np.save(first := tmp_path / "0.npy", staging.millimetres(staging.hand()))
+    for index in range(1, 3000):
+        (tmp_path / f"{index}.npy").hardlink_to(first)
+    out = tmp_path / "out" / f"a.{suffix}"
+    command = [sys.executable, "-m", "topohand", "predict", tmp_path, *CAMERA, "--out", out]
+    # A shell's background job, as the tests may be, hands on its deafness to Ctrl-C.
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while sum(path.stat().st_size for path in out.parent.glob("*")) < 10_000:
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(how)
+        assert process.stderr.read() == b""
+    (partial,) = out.parent.iterdir()
+    kept = list(read_results(partial))
+    assert (partial.suffix, process.returncode != 0) == (".partial", True)
+    assert [row.frame for row in kept] == list(range(max(len(kept), 5)))
+
+
+def played(gltf, seconds):
+    """Each mesh's vertices at a keyframe's time, by glTF's own rules; hidden ones are left out."""
+
+    def values(index):
+        accessor = gltf.accessors[index]
+        view, dtype = gltf.bufferViews[accessor.bufferView], {5126: "f4", 5123: "u2"}
+        data = gltf.binary_blob()[view.byteOffset :][: view.byteLength]
+        return np.frombuffer(data, dtype[accessor.componentType]).reshape(accessor.count, -1)
+
+    parts = [{"translation": 0, "rotation": [0, 0, 0, 1], "scale": 1} for _ in gltf.nodes]
+    (animation,) = gltf.animations
+    for channel in animation.channels:
+        sampler = animation.samplers[channel.sampler]
+        key = max(np.searchsorted(values(sampler.input)[:, 0], seconds + 1e-4) - 1, 0)
+        parts[channel.target.node][channel.target.path] = values(sampler.output)[key].astype(float)
+    parents = {child: index for index, node in enumerate(gltf.nodes) for child in node.children}
+
+    def matrix(node):
+        own = np.eye(4)
+        own[:3, :3] = Rotation.from_quat(parts[node]["rotation"]).as_matrix() * parts[node]["scale"]
+        own[:3, 3] = parts[node]["translation"]
+        return matrix(parents[node]) @ own if node in parents else own
+
+    shown = {}
+    for index, node in enumerate(gltf.nodes):
+        if node.mesh is None:
+            continue
+        attributes, moves = gltf.meshes[node.mesh].primitives[0].attributes, matrix(index)
+        if node.skin is not None:
+            skin = gltf.skins[node.skin]
+            unbind = values(skin.inverseBindMatrices).reshape(-1, 4, 4).mT
+            bones = (np.array([matrix(x) for x in skin.joints]) @ unbind)[
+                values(attributes.JOINTS_0)
+            ]
+            moves = (values(attributes.WEIGHTS_0)[..., None, None] * bones).sum(1)
+        rest = values(attributes.POSITION)
+        if (points := (moves @ np.c_[rest, np.ones(len(rest))][..., None])[:, :3, 0]).any():
+            shown[node.name] = points
+    return shown
+
+
+def test_an_animated_glb_plays_the_meshes_and_boxes(tmp_path, rows):
+    gltf = pygltflib.GLTF2().load(write(tmp_path / "a.glb", rows))
+    for index, row in enumerate(rows):
+        expected = {f"{x.side}_hand_{x.id}": x.mesh.vertices for x in row.hands}
+        for hand in filter(lambda hand: hand.held_object, row.hands):
+            expected[f"held_object_{hand.id}_box"] = hand.held_object.corners
+        shown = played(gltf, index / 30)
+        assert shown.keys() == expected.keys()
+        assert all(staging.gap_mm(shown[name], expected[name]) < 1.5 for name in shown)
+
+
+def logged(path):
+    """For each entity and component in a Rerun file, its values by frame."""
+    found = {}
+    for chunk in RrdReader(path).stream():
+        table = chunk.to_record_batch()
+        for name in table.column_names if "frame" in table.column_names else ():
+            if ":" in name:
+                pairs = zip(table["frame"].to_pylist(), table[name].to_pylist(), strict=True)
+                found.setdefault((chunk.entity_path, name), {}).update(pairs)
+    return found
+
+
+def test_rerun_gets_everything_on_one_timeline(tmp_path, rows):
+    viewer, color = Viewer(tmp_path / "a.rrd"), np.full((480, 640, 3), 90, np.uint8)
+    for row in rows:
+        viewer.show(Frame.checked(color, np.full((480, 640), 0.7), staging.CAMERA), row)
+    viewer.close()
+    found, (last,) = logged(tmp_path / "a.rrd"), rows[4].hands
+    hand = f"/world/hands/{last.id}"
+    assert len(found["/world/camera/picture/color", "EncodedImage:blob"]) == 5
+    assert np.array(found["/world/points", "Points3D:positions"][4])[:, 2] == pytest.approx(0.7)
+    assert found[f"{hand}/skeleton", "LineStrips3D:strips"][4][0][0] == pytest.approx(
+        last.joints[0]
+    )
+    vertices = found[f"{hand}/mesh", "Mesh3D:vertex_positions"][4]
+    assert np.allclose(vertices, last.mesh.vertices, atol=1e-6)
+    assert found[f"{hand}/object", "LineStrips3D:strips"].keys() == {3, 4}
+    assert found[f"{hand}/skeleton", "Clear:is_recursive"].keys() == {2}
+
+
+def test_view_saves_a_file(topohand, tmp_path):
+    np.save(path := tmp_path / "a.npy", [staging.millimetres(staging.hand())] * 2)
+    assert topohand("view", path, *CAMERA, "--fps", 30, "--out", tmp_path / "a.rrd").status == 0
+    assert len(logged(tmp_path / "a.rrd")["/world/hands/0/mesh", "Mesh3D:vertex_positions"]) == 2
+    topohand("view", path, *CAMERA, "--out", path).assert_refused("one of the inputs")

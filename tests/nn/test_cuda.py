@@ -1,0 +1,96 @@
+"""The GPU backend. All but the replay of CUDA graphs can be checked on a CPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tests.support import staging
+from topohand import HandTracker, InputError
+from topohand.images.frame import Frame
+from topohand.nn.cuda import accelerate
+from topohand.nn.registry import named_outputs, rebuild
+from topohand.runtime.batching import Crew
+from topohand.runtime.networks import SHIPPED, Network, Weights
+from topohand.runtime.search.rgbd import Search
+
+HANDS = [staging.hand((x, 0.1, 0.7), left=x > 0, turn=(0.3, x, 0.5)) for x in (-0.1, 0.05, 0.15)]
+PAINTERS = {"depth": staging.millimetres, "color": staging.photo}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+each_network = pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.onnx")), ids=lambda x: x.stem)
+
+
+def pictures_for(network, count):
+    side = network.card["model"].get("crop", {"size": 64})["size"]
+    random = np.random.default_rng(0)
+    if network.card["role"].startswith("depth"):
+        return random.uniform(0.3, 1, (count, side, side)).astype(np.float32)
+    return random.integers(0, 256, (count, side, side, 3), np.uint8)
+
+
+@each_network
+def test_a_batch_in_torch_gives_what_onnx_runtime_gives_one_by_one(path):
+    pictures = pictures_for(network := Network.load(path), 3)
+    with torch.no_grad():
+        together = named_outputs(rebuild(network)(torch.from_numpy(pictures)))
+    for row, picture in enumerate(pictures):
+        alone = network.run(picture)
+        assert alone.keys() == together.keys()
+        for name, values in alone.items():
+            np.testing.assert_allclose(together[name][row], values, rtol=2e-3, atol=2e-3)
+
+
+@each_network
+def test_no_network_asks_anything_of_the_host_which_a_cuda_graph_would_forbid(path):
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            calls.append(str(operator))
+            return operator(*arguments, **(options or {}))
+
+    calls, network = [], Network.load(path)
+    module, pictures = rebuild(network), torch.from_numpy(pictures_for(network, 2))
+    with torch.no_grad(), Watch():
+        module(pictures)
+    assert "aten.convolution.default" in calls
+    # A tensor made from Python's numbers, a number read back, and a shape that depends on data.
+    assert not [
+        x for x in calls if x.split(".")[1] in ("lift_fresh", "_local_scalar_dense", "nonzero")
+    ]
+
+
+@pytest.mark.parametrize("kind", PAINTERS)
+def test_the_backend_in_batches_is_within_half_a_millimetre_from_the_raw_frame(kind):
+    def joints_by(weights, hand):
+        pictures = {"color": None, "depth": None, kind: PAINTERS[kind](hand)}
+        (sighting,) = Search(weights, Frame.checked(**pictures, camera=staging.CAMERA), 0.18).find(
+            2
+        )
+        return sighting.joints
+
+    crew, plain = Crew(4), Weights()
+    batched = Weights(backend=lambda network: crew.batching(accelerate(network, "cpu")))
+    for hand, joints in zip(HANDS, crew.map(lambda x: joints_by(batched, x), HANDS), strict=True):
+        assert 0 < staging.gap_mm(joints, joints_by(plain, hand)) < 0.5
+
+
+@needs_gpu
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("kind", PAINTERS)
+def test_cuda_agrees_with_the_cpu_before_and_after_its_graphs_are_captured(kind, compiled):
+    on_gpu = HandTracker(staging.CAMERA, device="cuda", compiled=compiled)
+    on_cpu = HandTracker(staging.CAMERA)
+    for hand in 3 * HANDS:
+        pictures = {kind: PAINTERS[kind](hand)}
+        (ours,), (expected,) = on_gpu.detect(**pictures), on_cpu.detect(**pictures)
+        assert staging.gap_mm(ours.joints, expected.joints) < 0.5
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_cuda_without_a_gpu_is_refused():
+    with pytest.raises(InputError, match="no CUDA GPU"):
+        HandTracker(staging.CAMERA, device="cuda")
+
+
+def test_compiling_for_the_cpu_is_refused():
+    with pytest.raises(InputError, match="only the device cuda"):
+        HandTracker(compiled=True)
