@@ -40,7 +40,7 @@ class Clip:
         return Clip(colors, depths, replace(camera, cy=camera.cy - top, height=len(colors[0])))
 
     def with_two_hands(self) -> "Clip":
-        """The half of the picture in which the hand mostly is, beside its mirror image."""
+        """The half of the image in which the hand mostly is, beside its mirror image."""
         rows = map(HandTracker(self.camera, max_hands=1).detect, self.colors[::5])
         middle = np.median([hand.pixels[:, 0].mean() for hands in rows for hand in hands])
         half = self.colors[0].shape[1] // 2

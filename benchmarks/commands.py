@@ -19,9 +19,9 @@ VIDEOS = {(320, 240): 1500, (640, 480): 1500, (1920, 1080): 600, (3840, 2160): 1
 """Frames at each size."""
 
 
-def write_video(path: Path, pictures: list, frames: int) -> Path:
+def write_video(path: Path, images: list, frames: int) -> Path:
     """Forwards and backwards in turn, so that the hand never jumps."""
-    loop = pictures + pictures[::-1]
+    loop = images + images[::-1]
     with writing_video(path, threaded=True) as write:
         for index in range(frames):
             write(loop[index % len(loop)], index / 30)
@@ -45,10 +45,10 @@ def report(name: str, arguments: list, runs: int = 1) -> None:
     print(f"| {name} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
 
 
-def pictures(recording: Path) -> None:
+def images(recording: Path) -> None:
     frames, camera = find_frames(recording), ["--camera", recording / "camera.json"]
     middle = frames[len(frames) // 2]
-    report("One depth picture", [middle.path, *camera], 5)
+    report("One depth image", [middle.path, *camera], 5)
     report("One photo", [middle.color], 5)
     report("Both, with the mesh", [middle.color, "--depth", middle.path, *camera, "--mesh"], 5)
     report(f"{len(frames)} frames of both, as stills", [recording], 3)
@@ -86,7 +86,7 @@ def main() -> None:
             print(f"| {width} x {height} | {frames} | {times} | {excess:.0%} | {peak:.0f} |")
 
         print("\n| Whole process | Seconds | Peak MB |\n|---|---|---|")
-        pictures(recording)
+        images(recording)
         short = write_video(scratch / "short.mp4", clip.colors, VIDEOS[640, 480] // 10)
         formats(videos[640], short, scratch)
 

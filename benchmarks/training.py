@@ -9,8 +9,8 @@ from measuring import seconds_a_call
 
 from topohand.nn.cuda import has_fast_bfloat16, uses_cuda
 from topohand.synth.dice import Dice
-from topohand.train.data.sources import Studio, Supplies
-from topohand.train.distributed import Team, join_team
+from topohand.train.data.sources import DataSources, TrainingAssets
+from topohand.train.distributed import ProcessGroup, init_distributed
 from topohand.train.loop import Trainer
 from topohand.train.presets import PRESETS
 from topohand.train.recipes.color import ColorRecipe
@@ -26,17 +26,22 @@ BATCH_SIZES = {
 """On a CPU and on a GPU. A renderer's cost on a GPU is mostly per batch."""
 
 
-def measure(preset: str, team: Team, photos: Path | None) -> str:
-    on_gpu = team.device.type == "cuda"
+def measure(preset: str, process_group: ProcessGroup, photos: Path | None) -> str:
+    on_gpu = process_group.device.type == "cuda"
     recipe = replace(PRESETS[preset][1], batch_size=(size := BATCH_SIZES[preset][on_gpu]))
     if isinstance(recipe, ColorRecipe) and not photos:
         recipe = replace(recipe, photo_share=0.0)
-    supplies = Supplies(photos=photos)
-    dice, studio = Dice(0, team.device), Studio(recipe.scenes, team.device, supplies)
-    trainer = Trainer(recipe, team, supplies, has_fast_bfloat16(team.device), pretrained=False)
+    assets = TrainingAssets(photos=photos)
+    rng, sources = (
+        Dice(0, process_group.device),
+        DataSources(recipe.scenes, process_group.device, assets),
+    )
+    trainer = Trainer(
+        recipe, process_group, assets, has_fast_bfloat16(process_group.device), pretrained=False
+    )
 
     def render() -> None:
-        recipe.finish(dice, studio, size, recipe.render(dice, studio, size))
+        recipe.finish(rng, sources, size, recipe.render(rng, sources, size))
 
     finish = torch.cuda.synchronize if on_gpu else torch.cpu.synchronize
     calls = 20 if on_gpu else 3
@@ -49,9 +54,9 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="without them, every sample is rendered")
     photos = parser.parse_args().photos
     print("\n| Preset | Batch | Rendered a second | Rendered and learned |\n|---|---|---|---|")
-    with join_team(uses_cuda("auto")) as team:
+    with init_distributed(uses_cuda("auto")) as process_group:
         for preset in BATCH_SIZES:
-            print(measure(preset, team, photos), flush=True)
+            print(measure(preset, process_group, photos), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from topohand.geometry import cross, frame, rotation_from_vector, turn_between, unit
+from topohand.geometry import cross, orthonormal_basis, rotation_from_vector, rotvec_between, unit
 from topohand.hand_model.layer import (
     FINGER_PARTS,
     KINEMATIC_TREE,
@@ -106,7 +106,7 @@ def skin_weights(body: anny.Anny, vertices: np.ndarray) -> np.ndarray:
 def in_palm_frames(skin: np.ndarray, heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     wrist = heads[:, :1]
     towards_thumb = heads[:, INDEX] - heads[:, LITTLE]
-    x, z, down = frame(heads[:, 0] - heads[:, MIDDLE], towards_thumb).transpose(2, 0, 1)
+    x, z, down = orthonormal_basis(heads[:, 0] - heads[:, MIDDLE], towards_thumb).transpose(2, 0, 1)
     rotation = np.stack([x, -down, z], axis=-1)
     return (skin - wrist) @ rotation, (heads - wrist) @ rotation
 
@@ -119,7 +119,7 @@ def in_one_pose(
     wanted = unit(bones).mean(0)
     for parts in FINGER_PARTS[1:]:
         wanted[parts] = wanted[parts[0]] * [1, 0, 1]
-    rotations = rotation_from_vector(turn_between(bones, wanted))
+    rotations = rotation_from_vector(rotvec_between(bones, wanted))
     rotations[:, 0] = np.eye(3)
     moved, posed = heads.copy(), skin.copy()
     for parent, part in KINEMATIC_TREE.bones:
@@ -135,7 +135,7 @@ def bone_frames(heads: np.ndarray, tips: np.ndarray, nails: np.ndarray) -> np.nd
     bones = np.concatenate([heads, tips])[PART_ENDS] - heads
     backs = np.tile([0.0, 1.0, 0.0], (PARTS, 1))
     end = FINGER_PARTS[0][-1]
-    backs[FINGER_PARTS[0]] = frame(bones[end], nails - heads[end])[:, 1]
+    backs[FINGER_PARTS[0]] = orthonormal_basis(bones[end], nails - heads[end])[:, 1]
     return bone_axes(bones, backs)
 
 

@@ -1,7 +1,7 @@
 """Model-label photos with MediaPipe, into the folder that `topohand train --photos` reads.
 
 Each photo is labelled as it is and mirrored. A hand is kept only where the two answers agree, and
-is their mean; any other sighting is marked as doubtful, so that training looks away from it.
+is their mean; any other estimate is marked as doubtful, so that training looks away from it.
 """
 
 import json
@@ -24,7 +24,7 @@ LONGEST_SIDE = 480
 AGREEMENT = 0.07
 """The mean gap between the two answers, as a share of the hand's size."""
 MARGIN = 0.15
-"""Added round each photo, since MediaPipe misses a hand that fills the picture."""
+"""Added round each photo, since MediaPipe misses a hand that fills the image."""
 OUTLINE_PIXELS = 96
 """The size of a hand while its outline is being found."""
 
@@ -69,20 +69,20 @@ def find_hands(photo: np.ndarray, mirrored: bool) -> list[Landmarks]:
     if not found.multi_handedness:
         return []
     hands = []
-    for picture, world, side in zip(
+    for image, world, side in zip(
         found.multi_hand_landmarks,
         found.multi_hand_world_landmarks,
         found.multi_handedness,
         strict=True,
     ):
-        flat, solid = (np.array([(p.x, p.y, p.z) for p in x.landmark]) for x in (picture, world))
+        flat, solid = (np.array([(p.x, p.y, p.z) for p in x.landmark]) for x in (image, world))
         flat *= [padded.shape[1], padded.shape[0], padded.shape[1]]
         # MediaPipe gives two opinions of depth, and their mean is steadier than either.
         scale = np.sqrt(flat[:, :2].var(0).sum() / solid[:, :2].var(0).sum())
         depth = (flat[:, 2] + scale * solid[:, 2]) / 2
         x = padded.shape[1] - flat[:, 0] if mirrored else flat[:, 0]
         points = np.stack([x - margin - 0.5, flat[:, 1] - margin - 0.5, depth - depth.mean()], 1)
-        # It takes every picture for a selfie.
+        # It takes every image for a selfie.
         hands.append(Landmarks(points, (side.classification[0].label == "Left") == mirrored))
     return hands
 
@@ -119,9 +119,9 @@ def outline(photo: np.ndarray, hand: Landmarks) -> np.ndarray:
 def label(job: tuple[Path, bool, Path]) -> dict[str, Any]:
     source, is_background, target = job
     with Image.open(source) as opened:
-        picture = ImageOps.exif_transpose(opened).convert("RGB")
-    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    photo = np.asarray(picture)
+        image = ImageOps.exif_transpose(opened).convert("RGB")
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    photo = np.asarray(image)
     first = [] if is_background else find_hands(photo, False)
     second = [] if is_background else find_hands(photo, True)
     hands: list[Landmarks] = []
@@ -131,7 +131,7 @@ def label(job: tuple[Path, bool, Path]) -> dict[str, Any]:
         if twin and twin.is_left == hand.is_left and hand.gap(twin) < AGREEMENT and is_new:
             hands.append(Landmarks((hand.points + twin.points) / 2, hand.is_left))
     doubtful = [x for x in first + second if all(x.gap(hand) > 0.3 for hand in hands)]
-    picture.save(target.with_suffix(".jpg"), quality=90)
+    image.save(target.with_suffix(".jpg"), quality=90)
     if hands:
         mask = np.max([outline(photo, hand) for hand in hands], axis=0)
         Image.fromarray(mask > 127).save(target.with_suffix(".png"))

@@ -51,8 +51,8 @@ def files(tmp_path_factory, frames):
     bag = Recorder(folder / "episode.mcap")
     bag.camera("/camera/color/camera_info", camera)
     for index, (seconds, color, depth) in enumerate(frames):
-        bag.picture("/camera/color/image_raw", seconds, color)
-        bag.picture("/camera/aligned_depth_to_color/image_raw", seconds, depth)
+        bag.image("/camera/color/image_raw", seconds, color)
+        bag.image("/camera/aligned_depth_to_color/image_raw", seconds, depth)
         Image.fromarray(depth).save(folder / f"frames/{index}.png")
     shutil.copy(bag.save(), folder / "recordings")
     Image.fromarray(color).save(folder / "photo.jpg")
@@ -68,8 +68,8 @@ def files(tmp_path_factory, frames):
 def in_users_folder(files, tmp_path, monkeypatch):
     """With a recording in place of the live camera, and no window."""
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "user"))
-    live = {"realsense": Source("episode.mcap").feed}
-    monkeypatch.setattr("topohand.io.sources.source.live_feed", live.get)
+    live = {"realsense": Source("episode.mcap").stream}
+    monkeypatch.setattr("topohand.io.sources.source.live_stream", live.get)
 
 
 @pytest.mark.parametrize(("page", "code"), blocks("python"), ids=[x for x, _ in blocks("python")])

@@ -19,27 +19,27 @@ from topohand.cli.demo import SAMPLE
 ODD_NUMBERS = [b"0", b"-1", b"1e999", b"nan", b"1e-320", b"9" * 400, b"[]", b"{}", b'"x"', b"null"]
 
 
-def damaged(data, dice):
-    at, numbers = dice.randrange(len(data)), list(re.finditer(rb"-?\d[\d.e-]*", data))
-    match dice.randrange(5):
+def damaged(data, rng):
+    at, numbers = rng.randrange(len(data)), list(re.finditer(rb"-?\d[\d.e-]*", data))
+    match rng.randrange(5):
         case 0:
             return data[:at]
         case 1:
-            return data[:at] + data[at + dice.randrange(1, 20) :]
+            return data[:at] + data[at + rng.randrange(1, 20) :]
         case 2 | 3 if numbers:
-            start, end = dice.choice(numbers).span()
-            return data[:start] + dice.choice(ODD_NUMBERS) + data[end:]
+            start, end = rng.choice(numbers).span()
+            return data[:start] + rng.choice(ODD_NUMBERS) + data[end:]
     changed = bytearray(data)
-    for _ in range(dice.randrange(1, 5)):
-        changed[dice.randrange(len(data))] = dice.randrange(256)
+    for _ in range(rng.randrange(1, 5)):
+        changed[rng.randrange(len(data))] = rng.randrange(256)
     return bytes(changed)
 
 
 def assert_survives(file, read, rounds=80):
-    original, dice, refusals = file.read_bytes(), random.Random(0), 0
+    original, rng, refusals = file.read_bytes(), random.Random(0), 0
     assert read()
     for _ in range(rounds):
-        file.write_bytes(damaged(original, dice))
+        file.write_bytes(damaged(original, rng))
         try:
             read()
         except InputError:
@@ -54,7 +54,7 @@ def frames_of(place, camera=None):
 @pytest.mark.parametrize("name", FILES)
 def test_cameras(tmp_path, name):
     (file := tmp_path / name).write_text(FILES[name][0])
-    assert_survives(file, lambda: Camera.load(file).lift(np.ones((1, 3))).size)
+    assert_survives(file, lambda: Camera.load(file).unproject(np.ones((1, 3))).size)
 
 
 @pytest.mark.parametrize("name", ["a.bag", "a.mcap", "sqlite"])
@@ -64,7 +64,7 @@ def test_bags(tmp_path, name):
     bag.camera("/camera/depth/camera_info", TINY.resized((64, 48), (4, 3)), "depth")
     bag.link("color", "depth", Rotation.identity(), [0.02, 0, 0])
     bag.compressed(f"{COLOR}/compressed", 0, RGB[:6, :8])
-    bag.picture(RAW_DEPTH, 0, MILLIMETRES[:3, :4])
+    bag.image(RAW_DEPTH, 0, MILLIMETRES[:3, :4])
     path = bag.save()
     assert_survives(next(path.glob("*.db3"), path), frames_of(path))
 

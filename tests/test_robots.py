@@ -78,7 +78,7 @@ def test_the_retargeting_example(tmp_path, capsys):
     bag = Recorder(tmp_path / "a.mcap")
     bag.camera("/depth/camera_info", staging.CAMERA)
     for index, things in enumerate([[staging.hand(curl=0.1)], [], [staging.hand(curl=0.6)]]):
-        bag.picture("/depth/image", index / 30, staging.millimetres(*things))
+        bag.image("/depth/image", index / 30, staging.millimetres(*things))
     main = runpy.run_path(EXAMPLES / "retarget.py")["main"]
     main(bag.save(), configured(tmp_path, VECTOR), tmp_path)
     heading, flat, curled = (line.split() for line in capsys.readouterr().out.splitlines())
@@ -95,8 +95,8 @@ def test_the_ros_example_with_real_messages_and_a_stand_in_for_ros(tmp_path, mon
     for name in ("geometry_msgs.msg", "sensor_msgs.msg"):
         monkeypatch.setitem(sys.modules, name, ros)
     truth, bag = staging.hand(), Recorder(tmp_path / "unused")
-    bag.picture("color", 0, staging.photo(truth))
-    bag.picture("depth", 0, staging.millimetres(truth))
+    bag.image("color", 0, staging.photo(truth))
+    bag.image("depth", 0, staging.millimetres(truth))
     bag.camera("camera_info", staging.CAMERA)
     node = runpy.run_path(EXAMPLES / "ros2_node.py")["Hands"]()
     node.on_frame(*(message for _, _, message in bag.log))

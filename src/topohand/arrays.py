@@ -1,7 +1,7 @@
 """Lets geometry be written once for NumPy and torch, without importing torch.
 
 Annotations give shapes in jaxtyping's notation, as in `Float[Array, "21 3"]`. Importing jaxtyping
-is a tenth of the time that one picture takes, and only a program that checks the shapes needs it.
+is a tenth of the time that one image takes, and only a program that checks the shapes needs it.
 Such a program, the tests for one, has imported it already.
 """
 

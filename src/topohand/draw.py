@@ -1,4 +1,4 @@
-"""Pictures for people: colour or shaded depth, with hands over it."""
+"""Images for people: colour or shaded depth, with hands over it."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,10 @@ from topohand.geometry import cross, length, unit
 from topohand.geometry.box import BOX
 from topohand.geometry.skeleton import HAND, WRIST, Skeleton
 from topohand.hand import Hand, Mesh
-from topohand.images.depth import DepthPicture
+from topohand.images.depth import DepthImage
 from topohand.images.frame import Frame
 
-Picture = UInt8[np.ndarray, "height width 3"]
+RGBArray = UInt8[np.ndarray, "height width 3"]
 """RGB."""
 
 _FINGER_COLOURS = ((255, 92, 82), (255, 184, 48), (74, 214, 109), (56, 176, 255), (197, 120, 255))
@@ -24,9 +24,9 @@ _BOX_COLOUR = (255, 235, 60)
 _SUBPIXEL_BITS = 4
 
 
-def shaded(picture: DepthPicture) -> Picture:
+def shaded(image: DepthImage) -> RGBArray:
     """The surface lit from the camera, paler when near; black where there is no reading."""
-    depth = picture.metres()
+    depth = image.metres()
     valid = depth > 0
     if not valid.any():
         return np.zeros((*depth.shape, 3), np.uint8)
@@ -34,14 +34,14 @@ def shaded(picture: DepthPicture) -> Picture:
     near, far = np.percentile(log_depth[valid], [0.5, 99])
     remoteness = ((log_depth - near) / max(far - near, 0.3)).clip(0, 1).astype(np.float32)
     dx, dy = (
-        cv2.Sobel(log_depth, -1, *axis, scale=picture.camera.fx / 8) for axis in ((1, 0), (0, 1))
+        cv2.Sobel(log_depth, -1, *axis, scale=image.camera.fx / 8) for axis in ((1, 0), (0, 1))
     )
     light = (0.35 + 0.65 / np.sqrt(1 + 0.5 * (dx**2 + dy**2))) * valid
     tint = _NEAR_TINT + remoteness[..., None] * (_FAR_TINT - _NEAR_TINT)
     return (tint * light[..., None]).astype(np.uint8)
 
 
-def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: str = "") -> None:
+def draw_skeleton(canvas: RGBArray, pixels: Float[np.ndarray, "21 2"], caption: str = "") -> None:
     thickness = max(1, round(np.ptp(pixels, axis=0).max() / 70))
     points = _fixed_point(pixels).tolist()
     for start, end in HAND.bones:
@@ -54,7 +54,7 @@ def draw_skeleton(canvas: Picture, pixels: Float[np.ndarray, "21 2"], caption: s
         draw_caption(canvas, caption, pixels[WRIST])
 
 
-def draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
+def draw_caption(canvas: RGBArray, caption: str, beside: np.ndarray) -> None:
     zoom = max(1, round(max(canvas.shape) / 900))
     font, margin = (cv2.FONT_HERSHEY_SIMPLEX, 0.45 * zoom), 4 * zoom
     (width, height), _ = cv2.getTextSize(caption, *font, zoom)
@@ -67,7 +67,7 @@ def draw_caption(canvas: Picture, caption: str, beside: np.ndarray) -> None:
 
 
 def draw_lines(
-    canvas: Picture, pixels: np.ndarray, skeleton: Skeleton, colour: tuple[int, int, int]
+    canvas: RGBArray, pixels: np.ndarray, skeleton: Skeleton, colour: tuple[int, int, int]
 ) -> None:
     edges, thickness = (
         _fixed_point(pixels)[np.array(skeleton.bones)],
@@ -76,7 +76,7 @@ def draw_lines(
     cv2.polylines(canvas, list(edges), False, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
-def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
+def draw_mesh(canvas: RGBArray, mesh: Mesh, camera: Camera) -> None:
     """Paint the faces that look at the camera, far ones first."""
     vertices = camera.from_world(mesh.vertices)
     a, b, c = vertices[mesh.faces.T]
@@ -89,12 +89,12 @@ def draw_mesh(canvas: Picture, mesh: Mesh, camera: Camera) -> None:
         cv2.fillConvexPoly(canvas, triangle, colour, cv2.LINE_8, _SUBPIXEL_BITS)
 
 
-def overlay(frame: Frame, hands: Sequence[Hand]) -> Picture:
+def overlay(frame: Frame, hands: Sequence[Hand]) -> RGBArray:
     """On the colour, if there is any."""
-    picture = frame.color or frame.depth
-    assert picture
-    canvas = shaded(picture) if isinstance(picture, DepthPicture) else picture.values.copy()
-    camera = picture.camera
+    image = frame.color or frame.depth
+    assert image
+    canvas = shaded(image) if isinstance(image, DepthImage) else image.values.copy()
+    camera = image.camera
     for hand in sorted(hands, key=lambda hand: -length(camera.from_world(hand.joints)).mean()):
         if hand.mesh:
             draw_mesh(canvas, hand.mesh, camera)
@@ -105,12 +105,12 @@ def overlay(frame: Frame, hands: Sequence[Hand]) -> Picture:
     return canvas
 
 
-def contact_sheet(tiles: Sequence[Picture], columns: int) -> Picture:
+def contact_sheet(tiles: Sequence[RGBArray], columns: int) -> RGBArray:
     blanks = [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     cells = [*tiles, *blanks]
     return np.vstack([np.hstack(cells[i : i + columns]) for i in range(0, len(cells), columns)])
 
 
 def _fixed_point(pixels: np.ndarray) -> np.ndarray:
-    # Points far outside the picture would overflow OpenCV's integers.
+    # Points far outside the image would overflow OpenCV's integers.
     return (pixels.clip(-1e5, 1e5) * 2**_SUBPIXEL_BITS).round().astype(np.int32)

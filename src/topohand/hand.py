@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from topohand.arrays import Float, Int
-from topohand.geometry import frame
+from topohand.geometry import orthonormal_basis
 from topohand.geometry.skeleton import INDEX_KNUCKLE, LITTLE_KNUCKLE, WRIST, hand_heading
 
 
@@ -27,7 +27,7 @@ class Mesh:
 
 @dataclass(frozen=True, eq=False)
 class HeldObject:
-    """A rigid box round the thing in a hand, in the same frame as that hand's joints."""
+    """A rigid box round the object in a hand, in the same frame as that hand's joints."""
 
     corners: Float[np.ndarray, "8 3"]
     """Bits 2, 1 and 0 of a corner's index are its + side in the x, y and z of `pose`."""
@@ -54,7 +54,7 @@ class Hand:
     joints: Float[np.ndarray, "21 3"]
     """The wrist, then thumb to little finger, base to tip."""
     pixels: Float[np.ndarray, "21 2"]
-    """`joints` projected into the picture."""
+    """`joints` projected into the image."""
     uncertainty: Float[np.ndarray, "21"]
     """The expected error of each joint."""
     wrist_pose: Float[np.ndarray, "4 4"]
@@ -68,6 +68,8 @@ class Hand:
 def wrist_pose(joints: Float[np.ndarray, "21 3"], is_left: bool) -> Float[np.ndarray, "4 4"]:
     towards_thumb = joints[INDEX_KNUCKLE] - joints[LITTLE_KNUCKLE]
     pose = np.eye(4)
-    pose[:3, :3] = frame(hand_heading(joints), -towards_thumb if is_left else towards_thumb)
+    pose[:3, :3] = orthonormal_basis(
+        hand_heading(joints), -towards_thumb if is_left else towards_thumb
+    )
     pose[:3, 3] = joints[WRIST]
     return pose

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from topohand.arrays import Float
-from topohand.geometry import frame
+from topohand.geometry import orthonormal_basis
 from topohand.geometry.skeleton import INDEX_KNUCKLE, MIDDLE_KNUCKLE, WRIST, hand_heading
 from topohand.hand import Hand
 
@@ -13,7 +13,9 @@ from topohand.hand import Hand
 def wrist_relative_joints(hand: Hand) -> Float[np.ndarray, "21 3"]:
     """Its `joint_pos`: metres from the wrist; z to the middle knuckle, x out of the palm."""
     towards_thumb = hand.joints[INDEX_KNUCKLE] - hand.joints[MIDDLE_KNUCKLE]
-    axes = frame(hand_heading(hand.joints), towards_thumb * (1 if hand.side == "right" else -1))
+    axes = orthonormal_basis(
+        hand_heading(hand.joints), towards_thumb * (1 if hand.side == "right" else -1)
+    )
     return (hand.joints - hand.joints[WRIST]) @ (axes[:, ::-1] * [-1, 1, 1])
 
 

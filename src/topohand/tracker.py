@@ -12,7 +12,7 @@ import numpy as np
 
 from topohand.arrays import Array
 from topohand.camera import Camera
-from topohand.errors import InputError, about
+from topohand.errors import InputError, error_context
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.hand import Hand, HeldObject, wrist_pose
 from topohand.hand_model.fitting import MeshFitter
@@ -20,11 +20,11 @@ from topohand.images.frame import Frame
 from topohand.io.mano import read_mano
 from topohand.io.results.schema import Row
 from topohand.io.sources.source import Source
-from topohand.io.sources.stream import Capture
-from topohand.runtime.batching import Crew, usable_cores
-from topohand.runtime.estimator import Sighting
-from topohand.runtime.held_objects import Box, look_for_object, steadied
-from topohand.runtime.networks import Backend, Network, Weights
+from topohand.io.sources.stream import RawFrame
+from topohand.runtime.batching import BatchingPool, usable_cores
+from topohand.runtime.estimator import HandEstimate
+from topohand.runtime.held_objects import Box, estimate_object, smooth_box
+from topohand.runtime.networks import Backend, ModelSet, Network
 from topohand.runtime.search.rgbd import Search
 from topohand.runtime.tracking import Tracks
 from topohand.runtime.uncertainty import expected_error
@@ -87,11 +87,11 @@ class HandTracker:
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}")
         usual = _GPU_THREADS if device == "cuda" else min(usable_cores(), _MOST_CPU_THREADS)
-        self._crew = Crew(threads or usual)
-        self._weights = Weights(
+        self._pool = BatchingPool(threads or usual)
+        self._weights = ModelSet(
             None if model is None else Path(model),
             None if hand_model is None else read_mano(Path(hand_model)),
-            _cuda_backend(self._crew, compiled) if device == "cuda" else None,
+            _cuda_backend(self._pool, compiled) if device == "cuda" else None,
         )
         self.camera, self.max_hands = camera, max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
@@ -111,34 +111,36 @@ class HandTracker:
         return self._track(self._frame(color, depth), None if time is None else float(time))
 
     def predict(self, source: str | PathLike[str] | Source) -> Iterator[Row]:
-        """A row for each frame of a picture, folder, video, recording or camera, as a new clip."""
+        """A row for each frame of an image, folder, video, recording or camera, as a new clip."""
         with closing(self.frames_and_rows(source)) as results:
             yield from (row for _, row in results)
 
     def frames_and_rows(
         self, source: str | PathLike[str] | Source
     ) -> Generator[tuple[Frame, Row], None, None]:
-        """`predict`, with each row's pictures and camera."""
+        """`predict`, with each row's images and camera."""
         source = source if isinstance(source, Source) else Source(source)
         self.reset()
-        is_shared = source.threaded and source.feed.count != 1
+        is_shared = source.threaded and source.stream.count != 1
         with closing(source.frames(self.camera, self.depth_scale)) as frames:
             for is_still, run in groupby(enumerate(frames), lambda x: x[1][0].time is None):
                 # Each frame of a clip is aimed by the last, so only stills can go side by side.
-                each = self._crew.map if is_still and is_shared else map
+                each = self._pool.map if is_still and is_shared else map
                 yield from each(lambda x: self._row(x[0], *x[1]), run)
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
-        self._tracks, self._last_boxes = Tracks(self._crew), dict[int, Box]()
+        self._tracks, self._last_boxes = Tracks(self._pool), dict[int, Box]()
 
-    def _row(self, index: int, capture: Capture, frame: Frame) -> tuple[Frame, Row]:
-        if not capture.lacks_color:
-            with about(capture.origin):
+    def _row(self, index: int, raw_frame: RawFrame, frame: Frame) -> tuple[Frame, Row]:
+        if not raw_frame.lacks_color:
+            with error_context(raw_frame.origin):
                 self._check_has_color(frame)
-        hands = self._detect(frame) if capture.time is None else self._track(frame, capture.elapsed)
-        camera: Literal["guessed", "given"] = "guessed" if capture.is_guess else "given"
-        return frame, Row(index, capture.name, capture.time, camera, hands)
+        hands = (
+            self._detect(frame) if raw_frame.time is None else self._track(frame, raw_frame.elapsed)
+        )
+        camera: Literal["guessed", "given"] = "guessed" if raw_frame.is_guess else "given"
+        return frame, Row(index, raw_frame.name, raw_frame.time, camera, hands)
 
     def _frame(self, color: Array | None, depth: Array | None) -> Frame:
         self._check_has_color(frame := Frame.checked(color, depth, self.camera, self.depth_scale))
@@ -146,7 +148,7 @@ class HandTracker:
 
     def _check_has_color(self, frame: Frame) -> None:
         if self._object_network and not frame.color:
-            raise InputError("held objects are found in colour; give the colour picture too")
+            raise InputError("held objects are found in colour; give the colour image too")
 
     def _detect(self, frame: Frame) -> list[Hand]:
         return self._hands(frame, dict(enumerate(self._search(frame).find(self.max_hands))), {})
@@ -155,47 +157,47 @@ class HandTracker:
         if frame.depth:
             # Beside colour, these would otherwise be loaded in the middle of a clip, and stall it.
             _ = self._weights.depth
-        sightings = self._tracks.update(self._search(frame), self.max_hands, time)
-        return self._hands(frame, sightings, self._last_boxes)
+        estimates = self._tracks.update(self._search(frame), self.max_hands, time)
+        return self._hands(frame, estimates, self._last_boxes)
 
     def _search(self, frame: Frame) -> Search:
         return Search(self._weights, frame, self.hand_length or AVERAGE_HAND_LENGTH)
 
     def _hands(
-        self, frame: Frame, sightings: dict[int, Sighting], boxes: dict[int, Box]
+        self, frame: Frame, estimates: dict[int, HandEstimate], boxes: dict[int, Box]
     ) -> list[Hand]:
         """`boxes` holds what each hand held in the last frame, and is brought up to date."""
-        for gone in boxes.keys() - (sightings.keys() if frame.color else ()):
+        for gone in boxes.keys() - (estimates.keys() if frame.color else ()):
             del boxes[gone]
         if self._object_network and frame.color:
-            for id, sighting in sightings.items():
-                box = look_for_object(self._object_network, frame.color, frame.depth, sighting.aim)
-                boxes[id] = steadied(boxes[id], box) if id in boxes else box
-        return [self._hand(id, x, boxes.get(id), frame.camera) for id, x in sightings.items()]
+            for id, estimate in estimates.items():
+                box = estimate_object(self._object_network, frame.color, frame.depth, estimate.roi)
+                boxes[id] = smooth_box(boxes[id], box) if id in boxes else box
+        return [self._hand(id, x, boxes.get(id), frame.camera) for id, x in estimates.items()]
 
-    def _hand(self, id: int, sighting: Sighting, box: Box | None, camera: Camera) -> Hand:
-        joints, is_left = camera.to_world(sighting.joints), sighting.is_left
+    def _hand(self, id: int, estimate: HandEstimate, box: Box | None, camera: Camera) -> Hand:
+        joints, is_left = camera.to_world(estimate.joints), estimate.is_left
         mesh = None
         if self._mesh_fitter:
-            mesh, joints = self._mesh_fitter.fit(joints, is_left, sighting.hints)
+            mesh, joints = self._mesh_fitter.fit(joints, is_left, estimate.hints)
         return Hand(
             id=id,
             side="left" if is_left else "right",
-            score=_probability(sighting.log_odds),
+            score=_probability(estimate.presence_logit),
             joints=joints,
             pixels=camera.project(camera.from_world(joints)),
-            uncertainty=expected_error(sighting, bool(self.hand_length), bool(self.camera)),
+            uncertainty=expected_error(estimate, bool(self.hand_length), bool(self.camera)),
             wrist_pose=wrist_pose(joints, is_left),
             mesh=mesh,
-            held_object=_held_object(box, camera) if box and box.log_odds > 0 else None,
+            held_object=_held_object(box, camera) if box and box.presence_logit > 0 else None,
         )
 
 
-def _cuda_backend(crew: Crew, compiled: bool) -> Callable[[Network], Backend]:
+def _cuda_backend(pool: BatchingPool, compiled: bool) -> Callable[[Network], Backend]:
     from topohand.nn.cuda import accelerate, uses_cuda
 
     uses_cuda("cuda")
-    return lambda network: crew.batching(accelerate(network, "cuda", compiled))
+    return lambda network: pool.batching(accelerate(network, "cuda", compiled))
 
 
 def _held_object(box: Box, camera: Camera) -> HeldObject:
@@ -206,10 +208,10 @@ def _held_object(box: Box, camera: Camera) -> HeldObject:
         pixels=camera.project(box.corners),
         pose=pose if camera.world_from_camera is None else camera.world_from_camera @ pose,
         size=box.size.copy(),
-        score=_probability(box.log_odds),
+        score=_probability(box.presence_logit),
         name=known.name if known else None,
     )
 
 
-def _probability(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))
+def _probability(presence_logit: float) -> float:
+    return 1 / (1 + math.exp(-presence_logit))

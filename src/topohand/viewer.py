@@ -19,7 +19,7 @@ with needs_extra("view"):
 
 _MOST_POINTS = 20_000
 _SIDE_COLOURS, _BOX_COLOUR = {"left": (56, 176, 255), "right": (255, 150, 48)}, (255, 235, 60)
-_CAMERA, _PICTURE = "world/camera", "world/camera/picture"
+_CAMERA, _IMAGE = "world/camera", "world/camera/picture"
 
 
 class Viewer:
@@ -28,7 +28,7 @@ class Viewer:
         self._stream, self._shown = rr.RecordingStream("topohand"), set[str]()
         self._start: float | None = None
         views = layout.Horizontal(
-            layout.Spatial3DView(origin="world", contents=["world/**", f"- {_PICTURE}/**"]),
+            layout.Spatial3DView(origin="world", contents=["world/**", f"- {_IMAGE}/**"]),
             layout.Spatial2DView(origin=_CAMERA),
         )
         if file:
@@ -41,9 +41,9 @@ class Viewer:
         self._stream.disconnect()
 
     def show(self, frame: Frame, row: Row) -> None:
-        picture = frame.color or frame.depth
-        assert picture
-        camera = picture.camera
+        image = frame.color or frame.depth
+        assert image
+        camera = image.camera
         if row.frame == 0:
             is_upright = camera.world_from_camera is not None
             axes = rr.ViewCoordinates.RIGHT_HAND_Z_UP if is_upright else rr.ViewCoordinates.RDF
@@ -59,11 +59,11 @@ class Viewer:
             rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]),
             rr.Pinhole(
                 image_from_camera=camera.matrix(),
-                resolution=picture.values.shape[1::-1],
+                resolution=image.values.shape[1::-1],
                 image_plane_distance=0.1,
             ),
         )
-        things = _pictures(frame)
+        things = _images(frame)
         for hand in row.hands:
             things |= _hand(hand, camera)
         for gone in self._shown - things.keys():
@@ -73,19 +73,19 @@ class Viewer:
         self._shown = set(things)
 
 
-def _pictures(frame: Frame) -> dict[str, rr.AsComponents]:
+def _images(frame: Frame) -> dict[str, rr.AsComponents]:
     things: dict[str, rr.AsComponents] = {}
     if frame.color:
-        things[f"{_PICTURE}/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
+        things[f"{_IMAGE}/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
     if not frame.depth:
         return things
     metres, camera = frame.depth.metres(), frame.depth.camera
     if not frame.color:
         millimetres = (1000 * metres).clip(0, 65535).astype(np.uint16)
-        things[f"{_PICTURE}/depth"] = rr.DepthImage(millimetres, meter=1000)
+        things[f"{_IMAGE}/depth"] = rr.DepthImage(millimetres, meter=1000)
     stride = int(np.ceil(np.sqrt(metres.size / _MOST_POINTS)))
     rows, columns = stride * np.array(np.nonzero(metres[::stride, ::stride]))
-    points, colours = camera.lift(np.c_[columns, rows, metres[rows, columns]]), None
+    points, colours = camera.unproject(np.c_[columns, rows, metres[rows, columns]]), None
     if frame.color:
         last = np.subtract(frame.color.values.shape[1::-1], 1)
         u, v = frame.color.camera.project(points).round().clip(0, last).astype(int).T
@@ -99,7 +99,7 @@ def _hand(hand: Hand, camera: Camera) -> dict[str, rr.AsComponents]:
     pixels = camera.project(camera.from_world(hand.joints)) + 0.5
     things: dict[str, rr.AsComponents] = {
         f"world/{name}/skeleton": rr.LineStrips3D(hand.joints[bones], colors=colour, radii=0.002),
-        f"{_PICTURE}/{name}/skeleton": rr.LineStrips2D(pixels[bones], colors=colour),
+        f"{_IMAGE}/{name}/skeleton": rr.LineStrips2D(pixels[bones], colors=colour),
     }
     if mesh := hand.mesh:
         things[f"world/{name}/mesh"] = rr.Mesh3D(
@@ -112,5 +112,5 @@ def _hand(hand: Hand, camera: Camera) -> dict[str, rr.AsComponents]:
         edges = held.corners[np.array(BOX.bones)]
         things[f"world/{name}/object"] = rr.LineStrips3D(edges, colors=_BOX_COLOUR, radii=0.001)
         edges = camera.project(camera.from_world(held.corners))[np.array(BOX.bones)] + 0.5
-        things[f"{_PICTURE}/{name}/object"] = rr.LineStrips2D(edges, colors=_BOX_COLOUR)
+        things[f"{_IMAGE}/{name}/object"] = rr.LineStrips2D(edges, colors=_BOX_COLOUR)
     return things

@@ -151,28 +151,28 @@ def test_projection_agrees_with_opencv_and_lifting_undoes_it(name):
     zero, distortion = np.zeros(3), np.array(camera.distortion)
     expected = project(points[None], zero, zero, camera.matrix(), distortion)[0].reshape(-1, 2)
     assert camera.project(points) == pytest.approx(expected, abs=1e-6)
-    assert camera.lift(np.c_[expected, points[:, 2]]) == pytest.approx(points, abs=1e-6)
+    assert camera.unproject(np.c_[expected, points[:, 2]]) == pytest.approx(points, abs=1e-6)
 
 
-def test_what_lies_far_outside_does_not_fold_back_into_the_picture():
+def test_what_lies_far_outside_does_not_fold_back_into_the_image():
     points = np.c_[np.linspace(0, 5, 200), np.zeros(200), np.ones(200)]
     assert (np.diff(replace(SIZED, distortion=[-0.3]).project(points)[:, 0]) > 0).all()
 
 
-def through(camera, picture):
-    """What a lens makes of a straight picture, by OpenCV."""
+def through(camera, image):
+    """What a lens makes of a straight image, by OpenCV."""
     pixels = np.indices((480, 640), float)[::-1].reshape(2, -1).T[None].copy()
     undo = cv2.fisheye.undistortPoints if camera.fisheye else cv2.undistortPoints
     where = undo(pixels, camera.matrix(), np.array(camera.distortion), P=camera.matrix())
-    return cv2.remap(picture, where.reshape(480, 640, 2).astype("f4"), None, cv2.INTER_NEAREST)
+    return cv2.remap(image, where.reshape(480, 640, 2).astype("f4"), None, cv2.INTER_NEAREST)
 
 
 @pytest.mark.parametrize("name", ["barrel", "fisheye"])
 @pytest.mark.parametrize("kinds", [["depth"], ["color", "depth"]])
-def test_a_hand_in_the_corner_of_a_bent_picture(name, kinds):
-    pictures = {"color": staging.photo(TRUTH), "depth": staging.millimetres(TRUTH)}
-    (expected,) = HandTracker(staging.CAMERA).detect(**{x: pictures[x] for x in kinds})
-    bent = {kind: through(LENSES[name], pictures[kind]) for kind in kinds}
+def test_a_hand_in_the_corner_of_a_bent_image(name, kinds):
+    images = {"color": staging.photo(TRUTH), "depth": staging.millimetres(TRUTH)}
+    (expected,) = HandTracker(staging.CAMERA).detect(**{x: images[x] for x in kinds})
+    bent = {kind: through(LENSES[name], images[kind]) for kind in kinds}
     (found,), (naive,) = (HandTracker(x).detect(**bent) for x in (LENSES[name], staging.CAMERA))
     assert staging.gap_mm(found.joints, expected.joints) < 3
     assert staging.gap_mm(naive.joints, expected.joints) > 8
@@ -187,10 +187,10 @@ def test_depth_from_a_sensor_beside_the_colour_and_a_world_frame(topohand, tmp_p
     described["depth_camera"] = {"K": staging.RIG.depth_camera.matrix().tolist()}
     described["color_from_depth"] = staging.RIG.color_from_depth.tolist()
     (tmp_path / "CAMERA.JSON").write_text(json.dumps(described))
-    pictures = {"color": staging.photo(truth), "depth": staging.millimetres_beside(truth)}
-    for name, picture in pictures.items():
+    images = {"color": staging.photo(truth), "depth": staging.millimetres_beside(truth)}
+    for name, image in images.items():
         (tmp_path / name).mkdir()
-        Image.fromarray(picture).save(tmp_path / name / "0.png")
+        Image.fromarray(image).save(tmp_path / name / "0.png")
     (row,) = topohand("predict", tmp_path, "--world-from-camera", tmp_path / "world.txt").rows
     (hand,) = row["hands"]
     assert staging.gap_mm(hand["joints"], truth.joints @ world[:3, :3].T + world[:3, 3]) < 10

@@ -17,9 +17,9 @@ DEPTH, EMPTY = staging.millimetres(TRUTH), staging.millimetres()
 CAMERA = ("--camera", "500,500,319.5,239.5")
 
 
-def save(path, picture=DEPTH):
+def save(path, image=DEPTH):
     path.parent.mkdir(exist_ok=True)
-    Image.fromarray(picture).save(path)
+    Image.fromarray(image).save(path)
     return path
 
 
@@ -27,8 +27,8 @@ def save(path, picture=DEPTH):
 def recording(tmp_path):
     folder = tmp_path / "récording 1"
     folder.mkdir()
-    for name, picture in {"10.png": DEPTH, "2.PNG": EMPTY, "1.png": DEPTH}.items():
-        save(folder / "depth" / name, picture)
+    for name, image in {"10.png": DEPTH, "2.PNG": EMPTY, "1.png": DEPTH}.items():
+        save(folder / "depth" / name, image)
     for stray in (".DS_Store", "._1.png", "Thumbs.db"):
         (folder / "depth" / stray).write_bytes(b"\0")
     fields = {"fx": 500, "fy": 500, "cx": 319.5, "cy": 239.5, "width": 640, "height": 480}
@@ -78,15 +78,15 @@ def test_fps_makes_a_clip(topohand, recording):
 
 
 @pytest.mark.parametrize(
-    ("name", "picture", "options"),
+    ("name", "image", "options"),
     [
         ("metres.tiff", (DEPTH / 1000).astype("f4"), ()),
         ("big-endian.tif", DEPTH.astype(">u2"), ()),
         ("quarters.png", DEPTH * 4, ("--depth-scale", 0.00025)),
     ],
 )
-def test_other_encodings(topohand, tmp_path, name, picture, options):
-    (row,) = topohand("predict", save(tmp_path / name, picture), *CAMERA, *options).rows
+def test_other_encodings(topohand, tmp_path, name, image, options):
+    (row,) = topohand("predict", save(tmp_path / name, image), *CAMERA, *options).rows
     assert staging.gap_mm(row["hands"][0]["joints"], TRUTH.joints) < 8
 
 
@@ -129,7 +129,7 @@ def test_outputs_never_replace_inputs(topohand, recording):
     assert before == {path: path.read_bytes() for path in recording.rglob("*") if path.is_file()}
 
 
-def test_overlays_replace_overlays_but_not_other_pictures(topohand, recording, tmp_path):
+def test_overlays_replace_overlays_but_not_other_images(topohand, recording, tmp_path):
     photo = save(recording / "rgb/10.png", np.full((480, 640, 3), 7, "u1"))
     before = photo.read_bytes()
     topohand("predict", recording, "--overlay", photo.parent).assert_refused(photo, "no overlay")
@@ -142,9 +142,9 @@ def test_overlays_replace_overlays_but_not_other_pictures(topohand, recording, t
 @pytest.mark.parametrize("name", ["hands.glb", "hands.OBJ"])
 def test_mesh_files_hold_the_meshes_of_the_rows(topohand, recording, tmp_path, name):
     two = staging.hand((0.15, 0.08, 0.6)), staging.hand((-0.15, 0.08, 0.6), left=True)
-    picture, out = save(tmp_path / "two.png", staging.millimetres(*two)), tmp_path / name
-    (row,) = topohand("predict", picture, *CAMERA, "--mesh").rows
-    assert topohand("predict", picture, *CAMERA, "--out", out).rows == []
+    image, out = save(tmp_path / "two.png", staging.millimetres(*two)), tmp_path / name
+    (row,) = topohand("predict", image, *CAMERA, "--mesh").rows
+    assert topohand("predict", image, *CAMERA, "--out", out).rows == []
     written = trimesh.load_mesh(out, process=False).triangles
     expected = np.concatenate(
         [np.array(x["mesh"]["vertices"])[x["mesh"]["faces"]] for x in row["hands"]]
@@ -166,7 +166,7 @@ def test_a_broken_frame_keeps_earlier_rows_and_earlier_results(topohand, recordi
     assert len((tmp_path / "rows.jsonl.partial").read_text().splitlines()) == 2
 
 
-def test_bad_pictures_get_one_line(topohand, tmp_path):
+def test_bad_images_get_one_line(topohand, tmp_path):
     good = save(tmp_path / "good.png")
     topohand("predict", good).assert_refused(good, "needs a camera")
     topohand("predict", tmp_path / "gone.png", *CAMERA).assert_refused("gone.png", "no such file")
@@ -180,7 +180,7 @@ def test_bad_pictures_get_one_line(topohand, tmp_path):
     Image.fromarray(DEPTH).save(stack, save_all=True, append_images=[Image.fromarray(EMPTY)])
     topohand("predict", stack, *CAMERA).assert_refused(stack, "several frames")
     (tmp_path / "empty").mkdir()
-    topohand("predict", tmp_path / "empty", *CAMERA).assert_refused("empty", "no pictures")
+    topohand("predict", tmp_path / "empty", *CAMERA).assert_refused("empty", "no images")
 
 
 @pytest.mark.parametrize("compression", [None, "tiff_lzw"])
@@ -192,7 +192,7 @@ def test_a_truncated_tiff_gets_one_line(topohand, tmp_path, compression):
 
 
 @pytest.mark.parametrize("side", [12_000, 60_000])
-def test_a_huge_picture_is_refused_from_its_header(topohand, tmp_path, side):
+def test_a_huge_image_is_refused_from_its_header(topohand, tmp_path, side):
     data = bytearray(save(tmp_path / "huge.png").read_bytes())
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
@@ -223,5 +223,5 @@ def test_the_demo_finds_the_hands_of_its_sample(topohand, tmp_path):
     assert found.keys() == {label["side"] for label in labels}
     for label in labels:
         assert staging.gap_mm(np.float64(found[label["side"]]), label["joints"][0]) < 15
-    with Image.open(tmp_path / "demo.jpg") as picture:
-        assert picture.size == (640, 480)
+    with Image.open(tmp_path / "demo.jpg") as image:
+        assert image.size == (640, 480)

@@ -12,9 +12,9 @@ PHOTO, DEPTH = Image.fromarray(staging.photo(TRUTH)), Image.fromarray(staging.mi
 CAMERA = ("--camera", "500,500,319.5,239.5")
 
 
-def save(path, picture=PHOTO, **options):
+def save(path, image=PHOTO, **options):
     path.parent.mkdir(exist_ok=True)
-    picture.save(path, **options)
+    image.save(path, **options)
     return path
 
 
@@ -46,8 +46,8 @@ def assert_is_the_hand(hand, zoom=1.0):
     ],
 )
 def test_every_encoding_gives_the_hand(topohand, tmp_path, name, mode, options):
-    picture = PHOTO.quantize() if mode == "P" else PHOTO.convert(mode)
-    assert_is_the_hand(only_hand(topohand("predict", save(tmp_path / name, picture, **options))))
+    image = PHOTO.quantize() if mode == "P" else PHOTO.convert(mode)
+    assert_is_the_hand(only_hand(topohand("predict", save(tmp_path / name, image, **options))))
 
 
 def test_what_is_transparent_is_not_seen(topohand, tmp_path):
@@ -115,10 +115,10 @@ def test_a_photo_gives_a_mesh_file_and_a_shaded_overlay(topohand, tmp_path):
     ],
 )
 def test_colour_and_depth_pair_by_name(topohand, tmp_path, colors, depths):
-    for name, picture in zip(colors, (PHOTO, PHOTO.point(lambda _: 0)), strict=True):
-        save(tmp_path / "color" / name, picture)
-    for name, picture in zip(depths, (DEPTH, Image.fromarray(staging.millimetres())), strict=True):
-        save(tmp_path / "depth" / name, picture)
+    for name, image in zip(colors, (PHOTO, PHOTO.point(lambda _: 0)), strict=True):
+        save(tmp_path / "color" / name, image)
+    for name, image in zip(depths, (DEPTH, Image.fromarray(staging.millimetres())), strict=True):
+        save(tmp_path / "depth" / name, image)
     rows = topohand("predict", tmp_path, *CAMERA).rows
     assert [(row["source"], len(row["hands"])) for row in rows] == [(depths[0], 1), (depths[1], 0)]
     assert staging.gap_mm(rows[0]["hands"][0]["joints"], TRUTH.joints) < 10
@@ -133,7 +133,7 @@ def test_what_cannot_be_paired_is_refused(topohand, tmp_path):
     topohand("predict", depth, "--depth", depth, *CAMERA).assert_refused(depth, "a photo belongs")
     topohand("predict", tmp_path, *CAMERA, "--overlay", photo).assert_refused("one of the inputs")
     save(tmp_path / "color/2.png", PHOTO.crop((0, 0, 640, 360)))
-    topohand("predict", tmp_path, *CAMERA).assert_refused("2 colour pictures", "has 1 of depth")
+    topohand("predict", tmp_path, *CAMERA).assert_refused("2 colour images", "has 1 of depth")
     stray = save(tmp_path / "depth/3.png", DEPTH)
     topohand("predict", tmp_path, *CAMERA).assert_refused(stray, "matches its name")
     stray = stray.rename(stray.with_name("2.png"))

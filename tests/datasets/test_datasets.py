@@ -38,18 +38,18 @@ def test_joints_come_in_metres_in_our_frame_and_order(download, title, places):
 
 
 @pytest.mark.parametrize("title", [x for x in BENCHMARKS if x != "fp-ho"])
-def test_the_pictures_show_the_hand_where_the_labels_say(download, title):
+def test_the_images_show_the_hand_where_the_labels_say(download, title):
     sample = first(download, title + ":P8" * (title == "msra"), "train")
     sample = Dataset.parse(download(title)).open("train").sample(1) if title == "icvl" else sample
     inner = sample.joints[sample.joints[:, 1].argsort()[3:9]]
     u, v = sample.camera.project(inner).T
     if sample.read_depth:
-        assert np.median(inner[:, 2] - sample.picture(color=False).sample(u, v)) == pytest.approx(
+        assert np.median(inner[:, 2] - sample.image(color=False).sample(u, v)) == pytest.approx(
             0.009, abs=0.005
         )
     if sample.color_file:
         red, _, blue = np.median(
-            sample.picture(color=True).values[v.round().astype(int), u.round().astype(int)], 0
+            sample.image(color=True).values[v.round().astype(int), u.round().astype(int)], 0
         )
         assert red > blue + 20
 
@@ -66,7 +66,7 @@ def test_fp_ho_is_in_the_colour_camera(download):
     sample = first(download, "fp-ho")
     assert sample.joints[0] == pytest.approx([0.045914, 0.079670, 0.604100], abs=1e-5)
     assert sample.corners[0] == pytest.approx([0.076131, 0.019989, 0.538906], abs=1e-5)
-    assert sample.picture(color=True).values.shape == (1080, 1920, 3)
+    assert sample.image(color=True).values.shape == (1080, 1920, 3)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_ho3d_v3_without_test_labels_gives_only_wrists(tmp_path):
     sample = Dataset("ho3d", root=tmp_path).open("test").sample(0)
     assert sample.joints[0] == pytest.approx(WRIST)
     assert np.isnan(sample.joints[1:]).all()
-    assert sample.picture(color=True).values.shape == (224, 224, 3)
+    assert sample.image(color=True).values.shape == (224, 224, 3)
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)

@@ -11,7 +11,7 @@ from topohand.geometry import rotation_from_vector
 from topohand.geometry.skeleton import hand_centre, hand_heading
 from topohand.hand import wrist_pose
 from topohand.images.crop import Crop, CropRule
-from topohand.images.depth import DepthPicture
+from topohand.images.depth import DepthImage
 from topohand.synth.render.raster import Views, rasterise
 
 RULE = CropRule(size=96, cube=0.3)
@@ -31,7 +31,7 @@ def test_rotations_match_scipy(vector):
 
 def test_crop_units_worked_by_hand():
     points = np.array([[0, 0, 1], [0.15, 0, 1], [0, -0.075, 1], [0.0575, 0, 1.15]])
-    plain, mirrored = (Crop.aim(RULE, points[0], UP, np.array(flag)) for flag in (False, True))
+    plain, mirrored = (Crop.look_at(RULE, points[0], UP, np.array(flag)) for flag in (False, True))
     expected = np.array([[0, 0, 0], [1, 0, 0], [0, -0.5, 0], [1 / 3, 0, 1]])
     assert plain.encode(points) == pytest.approx(expected)
     assert mirrored.encode(points) == pytest.approx(expected * [-1, 1, 1])
@@ -41,7 +41,7 @@ def test_crop_units_worked_by_hand():
 @given(vectors(0.4), vectors(0.1), st.floats(0, 6.3), st.booleans())
 def test_crop_then_uncrop(place, offset, roll, mirrored):
     centre, heading = place + np.array([0, 0, 1]), np.array([np.cos(roll), np.sin(roll), 0])
-    crop = Crop.aim(RULE, centre, heading, np.array(mirrored))
+    crop = Crop.look_at(RULE, centre, heading, np.array(mirrored))
     points = np.stack([centre + offset, centre + 0.05 * heading])
     assert crop.decode(crop.encode(points)) == pytest.approx(points)
     x, y, _ = crop.encode(points)[1]
@@ -53,8 +53,8 @@ def test_crop_then_uncrop(place, offset, roll, mirrored):
 def test_a_turned_crop_recomputes_depth(convert):
     """Turned 45 degrees, a crop sees the wall z = 1 as depth sqrt(2) / (1 - x / f)."""
     camera = Camera(150, 200, 319.5, 239.5)
-    crop = Crop.aim(RULE, *map(convert, (np.array([1.0, 0, 1]), UP, np.array(False))))
-    cut = np.asarray(crop.cut(DepthPicture(convert(np.ones((480, 640), "f4")), 1.0, camera)))
+    crop = Crop.look_at(RULE, *map(convert, (np.array([1.0, 0, 1]), UP, np.array(False))))
+    cut = np.asarray(crop.cut(DepthImage(convert(np.ones((480, 640), "f4")), 1.0, camera)))
     depth = 2**0.5 / (1 - (np.arange(96) - 47.5) / float(crop.focal))
     assert cut == pytest.approx(np.tile(((depth - 2**0.5) / 0.15).clip(-1, 1), (96, 1)), abs=1e-4)
 
@@ -63,10 +63,10 @@ def test_a_turned_crop_recomputes_depth(convert):
 def test_cutting_a_frame_shows_what_training_renders(left):
     hand = staging.hand((0.2, 0.1, 0.6), left, turn=(0.3, 0.2, 1.0))
     joints = torch.tensor(hand.joints)[None]
-    crop = Crop.aim(RULE, hand_centre(joints), hand_heading(joints), torch.tensor([left]))
+    crop = Crop.look_at(RULE, hand_centre(joints), hand_heading(joints), torch.tensor([left]))
     views = Views(crop.crop_from_camera, crop.focal, torch.full((1, 2), 47.5), 96, 96)
     rendered = crop.encode_depth(rasterise([hand.meshes], views)[0])
-    cut = crop.cut(DepthPicture(torch.tensor(staging.metres(hand)), 1.0, staging.CAMERA))
+    cut = crop.cut(DepthImage(torch.tensor(staging.metres(hand)), 1.0, staging.CAMERA))
     on_both = (cut < 1) & (rendered < 1)
     assert on_both.sum() > 0.93 * ((cut < 1) | (rendered < 1)).sum()
     assert (cut - rendered)[on_both].abs().median() * 150 < 0.3

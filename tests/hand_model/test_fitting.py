@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from tests.support import staging
 from topohand import HandTracker, draw
-from topohand.geometry import best_turn
+from topohand.geometry import fit_rotation
 from topohand.hand_model import HandModel, HandParameters
 from topohand.hand_model.fitting import MeshFitter
 from topohand.images.frame import Frame
@@ -32,7 +32,7 @@ def rebuilt(mesh, is_left):
 def test_best_turn_matches_scipy(seed):
     source, target = np.random.default_rng(seed).normal(size=(2, 6, 3))
     expected, _ = Rotation.align_vectors(target - target.mean(0), source - source.mean(0))
-    assert best_turn(source, target) == pytest.approx(expected.as_rotvec(), abs=1e-6)
+    assert fit_rotation(source, target) == pytest.approx(expected.as_rotvec(), abs=1e-6)
 
 
 @pytest.mark.parametrize("is_left", [False, True])
@@ -77,7 +77,5 @@ def test_a_found_mesh_agrees_with_its_joints_and_lies_on_the_hand(left):
     canvas = np.zeros((480, 640, 3), "u1")
     draw.draw_mesh(canvas, hand.mesh, camera)
     assert (depth[canvas.any(2)] < 1000).mean() > 0.8
-    picture = Frame.checked(None, depth, camera)
-    assert (
-        draw.overlay(picture, [hand]) != draw.overlay(picture, [replace(hand, mesh=None)])
-    ).any()
+    image = Frame.checked(None, depth, camera)
+    assert (draw.overlay(image, [hand]) != draw.overlay(image, [replace(hand, mesh=None)])).any()

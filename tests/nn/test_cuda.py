@@ -10,8 +10,8 @@ from topohand import HandTracker, InputError
 from topohand.images.frame import Frame
 from topohand.nn.cuda import accelerate
 from topohand.nn.registry import named_outputs, rebuild
-from topohand.runtime.batching import Crew
-from topohand.runtime.networks import SHIPPED, Network, Weights
+from topohand.runtime.batching import BatchingPool
+from topohand.runtime.networks import SHIPPED, ModelSet, Network
 from topohand.runtime.search.rgbd import Search
 
 HANDS = [staging.hand((x, 0.1, 0.7), left=x > 0, turn=(0.3, x, 0.5)) for x in (-0.1, 0.05, 0.15)]
@@ -20,7 +20,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 each_network = pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.onnx")), ids=lambda x: x.stem)
 
 
-def pictures_for(network, count):
+def images_for(network, count):
     side = network.card["model"].get("crop", {"size": 64})["size"]
     random = np.random.default_rng(0)
     if network.card["role"].startswith("depth"):
@@ -30,11 +30,11 @@ def pictures_for(network, count):
 
 @each_network
 def test_a_batch_in_torch_gives_what_onnx_runtime_gives_one_by_one(path):
-    pictures = pictures_for(network := Network.load(path), 3)
+    images = images_for(network := Network.load(path), 3)
     with torch.no_grad():
-        together = named_outputs(rebuild(network)(torch.from_numpy(pictures)))
-    for row, picture in enumerate(pictures):
-        alone = network.run(picture)
+        together = named_outputs(rebuild(network)(torch.from_numpy(images)))
+    for row, image in enumerate(images):
+        alone = network.run(image)
         assert alone.keys() == together.keys()
         for name, values in alone.items():
             np.testing.assert_allclose(together[name][row], values, rtol=2e-3, atol=2e-3)
@@ -48,9 +48,9 @@ def test_no_network_asks_anything_of_the_host_which_a_cuda_graph_would_forbid(pa
             return operator(*arguments, **(options or {}))
 
     calls, network = [], Network.load(path)
-    module, pictures = rebuild(network), torch.from_numpy(pictures_for(network, 2))
+    module, images = rebuild(network), torch.from_numpy(images_for(network, 2))
     with torch.no_grad(), Watch():
-        module(pictures)
+        module(images)
     assert "aten.convolution.default" in calls
     # A tensor made from Python's numbers, a number read back, and a shape that depends on data.
     assert not [
@@ -61,15 +61,13 @@ def test_no_network_asks_anything_of_the_host_which_a_cuda_graph_would_forbid(pa
 @pytest.mark.parametrize("kind", PAINTERS)
 def test_the_backend_in_batches_is_within_half_a_millimetre_from_the_raw_frame(kind):
     def joints_by(weights, hand):
-        pictures = {"color": None, "depth": None, kind: PAINTERS[kind](hand)}
-        (sighting,) = Search(weights, Frame.checked(**pictures, camera=staging.CAMERA), 0.18).find(
-            2
-        )
-        return sighting.joints
+        images = {"color": None, "depth": None, kind: PAINTERS[kind](hand)}
+        (estimate,) = Search(weights, Frame.checked(**images, camera=staging.CAMERA), 0.18).find(2)
+        return estimate.joints
 
-    crew, plain = Crew(4), Weights()
-    batched = Weights(backend=lambda network: crew.batching(accelerate(network, "cpu")))
-    for hand, joints in zip(HANDS, crew.map(lambda x: joints_by(batched, x), HANDS), strict=True):
+    pool, plain = BatchingPool(4), ModelSet()
+    batched = ModelSet(backend=lambda network: pool.batching(accelerate(network, "cpu")))
+    for hand, joints in zip(HANDS, pool.map(lambda x: joints_by(batched, x), HANDS), strict=True):
         assert 0 < staging.gap_mm(joints, joints_by(plain, hand)) < 0.5
 
 
@@ -80,8 +78,8 @@ def test_cuda_agrees_with_the_cpu_before_and_after_its_graphs_are_captured(kind,
     on_gpu = HandTracker(staging.CAMERA, device="cuda", compiled=compiled)
     on_cpu = HandTracker(staging.CAMERA)
     for hand in 3 * HANDS:
-        pictures = {kind: PAINTERS[kind](hand)}
-        (ours,), (expected,) = on_gpu.detect(**pictures), on_cpu.detect(**pictures)
+        images = {kind: PAINTERS[kind](hand)}
+        (ours,), (expected,) = on_gpu.detect(**images), on_cpu.detect(**images)
         assert staging.gap_mm(ours.joints, expected.joints) < 0.5
 
 

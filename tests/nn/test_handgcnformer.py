@@ -74,7 +74,7 @@ def test_any_skeleton(vote):
 
 def test_the_loss_is_equations_6_to_8():
     centre, yes = torch.tensor([[0.0, 0, 1]]), torch.tensor([True])
-    crop = Crop.aim(TINY.crop, centre, torch.tensor([[0.0, -1, 0]]), ~yes)
+    crop = Crop.look_at(TINY.crop, centre, torch.tensor([[0.0, -1, 0]]), ~yes)
     batch = Crops(torch.zeros(1, 48, 48), crop, centre[None], yes, ~yes, yes)
     aside, behind, close = torch.tensor([[0.3, 0, 0], [0, 0, 0.6], [0, 0.006, 0]]).view(3, 1, 1, 3)
     terms = paper_pose_loss(Estimate(torch.stack([aside, behind]), close), batch)

@@ -8,8 +8,8 @@ from topohand.nn.hot_net import HOTNet, HOTNetConfig
 from topohand.synth.dice import Dice
 from topohand.train import loop
 from topohand.train.ablations import variants
-from topohand.train.data.sources import Studio, Supplies
-from topohand.train.distributed import Team
+from topohand.train.data.sources import DataSources, TrainingAssets
+from topohand.train.distributed import ProcessGroup
 from topohand.train.optimisation import Optimisation
 from topohand.train.presets import PRESETS
 
@@ -21,14 +21,14 @@ PAPER, COMPACT = (
     for recipe in (PRESETS["hot-net-paper"][1], PRESETS["object-compact"][1])
 )
 ROWS = ["whole", "graph", "autoregressive", "hand-only", "object-only"]
-PICTURES = torch.randint(
+IMAGES = torch.randint(
     256, (2, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
 )
 
 
 @pytest.fixture(scope="module")
 def batch():
-    return PAPER.render(Dice(0), Studio(PAPER.scenes, CPU, Supplies()), 8)
+    return PAPER.render(Dice(0), DataSources(PAPER.scenes, CPU, TrainingAssets()), 8)
 
 
 def test_the_published_network():
@@ -49,7 +49,7 @@ def test_the_published_network():
 def test_the_autoregressive_decoder_sees_only_earlier_points_and_predicts_them_in_turn():
     network = variants(PAPER, [3])["autoregressive"].network().eval()
     with torch.no_grad():
-        estimate = network(PICTURES)
+        estimate = network(IMAGES)
         torch.testing.assert_close(
             network.continuations(estimate, estimate.pose[:, :-1]), estimate.pose
         )
@@ -59,9 +59,9 @@ def test_the_autoregressive_decoder_sees_only_earlier_points_and_predicts_them_i
 
 
 def terms_for(recipe, batch, points):
-    """The loss of a network that answers `points`, each in 3D and then in the picture."""
+    """The loss of a network that answers `points`, each in 3D and then in the image."""
     network = recipe.network()
-    estimate = network(PICTURES.repeat(4, 1, 1, 1))
+    estimate = network(IMAGES.repeat(4, 1, 1, 1))
     answer = replace(
         estimate, pose=points[..., :3], reference=points[..., :3], pixels=points[..., 3:]
     )
@@ -75,8 +75,10 @@ def test_any_right_order_of_the_corners_costs_nothing_and_a_wrong_one_does(batch
         terms = terms_for(PAPER, batch, torch.cat([samples.joints, samples.corners[:, way]], dim=1))
         assert terms.pop("mesh") > 0
         assert max(terms.values()) < 1e-4
-    twisted = torch.cat([samples.joints, samples.corners[:, 0, [0, 1, 2, 3, 5, 4, 7, 6]]], dim=1)
-    assert terms_for(PAPER, batch, twisted)["pose"] > 0.1
+    compose_swing_twist = torch.cat(
+        [samples.joints, samples.corners[:, 0, [0, 1, 2, 3, 5, 4, 7, 6]]], dim=1
+    )
+    assert terms_for(PAPER, batch, compose_swing_twist)["pose"] > 0.1
 
 
 def test_the_losses_have_the_weights_of_equation_9(batch):
@@ -102,7 +104,7 @@ def test_each_structural_loss_can_be_turned_off(batch):
 
 
 def test_the_first_stage_trains_only_the_2d_and_the_reference_pose():
-    trainer = loop.Trainer(PAPER, Team(0, 1, CPU), Supplies(), False, False)
+    trainer = loop.Trainer(PAPER, ProcessGroup(0, 1, CPU), TrainingAssets(), False, False)
     decoder, extractor = trainer.network.project.weight, trainer.network.extractor.up.linear.weight
     for step, decoder_learns in ((0, False), (PAPER.steps // 2, True)):
         before, trainer.step = (decoder.clone(), extractor.clone()), step
@@ -120,9 +122,7 @@ def test_every_ablation_learns_a_repeated_batch(batch, base, row):
     (optimiser,) = Optimisation("adamw", 2e-3).build(network)
     for _ in range(8):
         optimiser.zero_grad()
-        losses.append(
-            sum(recipe.loss(network, network(PICTURES.repeat(4, 1, 1, 1)), batch).values())
-        )
+        losses.append(sum(recipe.loss(network, network(IMAGES.repeat(4, 1, 1, 1)), batch).values()))
         losses[-1].backward()
         optimiser.step()
     assert losses[-1] < 0.9 * losses[0]

@@ -24,7 +24,7 @@ def recordings(tmp_path):
         Image.fromarray(DEPTH).save(folder / f"día 2/clip/depth/{index}.png")
     write_video(folder / "a.mkv", [DEPTH] * 2)
     bag = Recorder(folder / "a.bag")
-    bag.picture("/depth/image", 0, DEPTH)
+    bag.image("/depth/image", 0, DEPTH)
     bag.save()
     for stray in ("._a.mkv", "Thumbs.db", "notes.txt", "a.jpg", "día 2/poses.npy"):
         (folder / stray).write_bytes(b"\0")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.support import staging
 from topohand import HandTracker, InputError
-from topohand.runtime.batching import Crew
+from topohand.runtime.batching import BatchingPool
 
 
 def doubler(sizes):
@@ -22,12 +22,12 @@ def doubler(sizes):
 
 def test_jobs_run_at_once_and_answer_in_order():
     together = Barrier(3, timeout=20)
-    assert list(Crew(3).map(lambda x: (together.wait(), -x)[1], range(3))) == [0, -1, -2]
+    assert list(BatchingPool(3).map(lambda x: (together.wait(), -x)[1], range(3))) == [0, -1, -2]
 
 
 def test_it_reads_no_further_ahead_than_its_size():
     numbers = count()
-    results = Crew(4).map(str, numbers)
+    results = BatchingPool(4).map(str, numbers)
     assert next(results) == "0"
     assert next(numbers) == 4
 
@@ -39,7 +39,7 @@ def test_a_failure_comes_after_the_results_before_it(size, in_reading):
         return 1 // (2 - x)
 
     work, items = (int, map(check, range(9))) if in_reading else (check, range(9))
-    results = Crew(size).map(work, items)
+    results = BatchingPool(size).map(work, items)
     assert [next(results), next(results)] == [0, 1]
     with pytest.raises(ZeroDivisionError):
         next(results)
@@ -52,35 +52,35 @@ def test_calls_of_one_shape_become_one_batch_for_as_long_as_each_job_goes_on():
             value = run(value)["twice"]
         return value[0]
 
-    crew, sizes = Crew(4), []
-    run = crew.batching(doubler(sizes))
-    assert list(crew.map(job, [3, 1, 2, 3])) == [8, 2, 4, 8]
+    pool, sizes = BatchingPool(4), []
+    run = pool.batching(doubler(sizes))
+    assert list(pool.map(job, [3, 1, 2, 3])) == [8, 2, 4, 8]
     assert sizes == [4, 3, 2]
     assert job(1) == 2
 
 
 def test_many_jobs_of_mixed_shapes_each_get_their_own_answer():
-    crew, sizes = Crew(5), []
-    run = crew.batching(doubler(sizes))
-    totals = crew.map(lambda x: run(np.full(1 + x % 2, x))["twice"].sum(), range(300))
+    pool, sizes = BatchingPool(5), []
+    run = pool.batching(doubler(sizes))
+    totals = pool.map(lambda x: run(np.full(1 + x % 2, x))["twice"].sum(), range(300))
     assert list(totals) == [2 * x * (1 + x % 2) for x in range(300)]
     assert max(sizes) > 1
 
 
-def test_a_failed_batch_fails_its_jobs_and_leaves_the_crew_usable():
-    crew = Crew(2)
-    broken, run = crew.batching(lambda batch: 1 / 0), crew.batching(doubler([]))
+def test_a_failed_batch_fails_its_jobs_and_leaves_the_pool_usable():
+    pool = BatchingPool(2)
+    broken, run = pool.batching(lambda batch: 1 / 0), pool.batching(doubler([]))
     with pytest.raises(ZeroDivisionError):
-        list(crew.map(broken, np.ones((5, 1))))
-    assert [x["twice"][0] for x in crew.map(run, np.ones((3, 1)))] == [2, 2, 2]
+        list(pool.map(broken, np.ones((5, 1))))
+    assert [x["twice"][0] for x in pool.map(run, np.ones((3, 1)))] == [2, 2, 2]
 
 
 def test_a_program_that_stops_reading_can_end():
     script = """
 import numpy as np
-from topohand.runtime.batching import Crew
-crew = Crew(4)
-results = crew.map(crew.batching(lambda batch: {"same": batch}), np.ones((99, 1)))
+from topohand.runtime.batching import BatchingPool
+pool = BatchingPool(4)
+results = pool.map(pool.batching(lambda batch: {"same": batch}), np.ones((99, 1)))
 next(results)
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0

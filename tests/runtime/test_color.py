@@ -18,11 +18,11 @@ from tests.support.staging import (
 )
 from topohand import Camera, HandTracker
 from topohand.hand_model import HandParameters
-from topohand.images.color import ColorPicture
+from topohand.images.color import ColorImage
 from topohand.images.crop import Crop, CropRule
-from topohand.images.depth import DepthPicture
-from topohand.runtime.depth_fusion import place
-from topohand.runtime.estimator import Sighting
+from topohand.images.depth import DepthImage
+from topohand.runtime.depth_fusion import fuse_depth
+from topohand.runtime.estimator import HandEstimate
 
 TRUTH = hand()
 COLOR, DEPTH = photo(TRUTH), millimetres(TRUTH)
@@ -49,10 +49,10 @@ def test_a_colour_crop_shows_a_point_where_it_encodes_it(zoom, mirrored):
     v, u = np.ogrid[: camera.height, : camera.width]
     x, y = camera.project(point)
     spot = 255 * np.exp(-((u - x) ** 2 + (v - y) ** 2) / (4 * zoom) ** 2)
-    picture = ColorPicture(np.dstack([spot.astype("u1")] * 3), camera)
-    aim = np.array([0.17, -0.06, 0.5]), np.array([1.0, 2, 0]), np.array(mirrored)
-    crop = Crop.aim(CropRule(112, 0.22), *aim)
-    moments = cv2.moments(crop.cut_color(picture)[..., 0].copy())
+    image = ColorImage(np.dstack([spot.astype("u1")] * 3), camera)
+    roi = np.array([0.17, -0.06, 0.5]), np.array([1.0, 2, 0]), np.array(mirrored)
+    crop = Crop.look_at(CropRule(112, 0.22), *roi)
+    moments = cv2.moments(crop.cut_color(image)[..., 0].copy())
     expected = (crop.encode(point[None])[0, :2] + 1) * 56 - 0.5
     assert np.array([moments["m10"], moments["m01"]]) / moments["m00"] == pytest.approx(
         expected, abs=0.1
@@ -72,7 +72,7 @@ def test_one_hand_gives_one_result_on_its_own_side(left, turn, tone):
 
 
 @pytest.mark.parametrize("distance", [0.2, 0.45, 1.2, 2.6])
-def test_hands_from_filling_the_picture_to_20_pixels_wide(distance):
+def test_hands_from_filling_the_image_to_20_pixels_wide(distance):
     truth = hand((0.0, 0.09, distance))
     assert pixel_error_pct(only_hand(photo(truth)).pixels, truth) < 7
 
@@ -182,8 +182,8 @@ def test_placement_survives_spoilt_depth(fault, depth):
     """A hand with perfect pixels starts 8% too far away, and tilted."""
     joints = TRUTH.joints.astype(float)
     joints = joints * (1.08 + 0.15 * joints[:, 1:2])
-    sighting = Sighting(joints, np.full(21, 0.01), 0.197, 9.0, False, 9.0, True, False, None)
-    placed = place(sighting, DepthPicture.checked(depth, CAMERA))
+    estimate = HandEstimate(joints, np.full(21, 0.01), 0.197, 9.0, False, 9.0, True, False, None)
+    placed = fuse_depth(estimate, DepthImage.checked(depth, CAMERA))
     assert placed.is_measured
     assert gap_mm(placed.joints, TRUTH.joints) < (3 if fault == "clean" else 10)
     assert CAMERA.project(placed.joints) == pytest.approx(CAMERA.project(joints))

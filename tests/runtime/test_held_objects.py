@@ -12,25 +12,25 @@ from scipy.spatial.transform import Rotation
 from tests.support import staging
 from topohand import HandTracker, InputError
 from topohand.geometry.box import KnownObject
-from topohand.images.color import ColorPicture
+from topohand.images.color import ColorImage
 from topohand.images.crop import Crop, CropRule
-from topohand.images.depth import DepthPicture
-from topohand.runtime.estimator import Aim
-from topohand.runtime.held_objects import Box, look_for_object, steadied
-from topohand.runtime.networks import Weights
-from topohand.synth.labelled_frames import CAMERA, record
+from topohand.images.depth import DepthImage
+from topohand.runtime.estimator import HandROI
+from topohand.runtime.held_objects import Box, estimate_object, smooth_box
+from topohand.runtime.networks import ModelSet
+from topohand.synth.labelled_frames import CAMERA, render_labelled_frames
 from topohand.synth.stage import SceneMix
 
 SIGNS = np.array([[(corner >> bit & 1) - 0.5 for bit in (2, 1, 0)] for corner in range(8)])
 SIZE, CENTRE = np.array([0.04, 0.06, 0.1]), np.array([0.03, -0.02, 0.55])
-HAND = Aim(np.array([0.0, 0, 0.6]), np.array([0.0, -1, 0]), is_left=True)
+HAND = HandROI(np.array([0.0, 0, 0.6]), np.array([0.0, -1, 0]), is_left=True)
 CAMERA_OPTION = ("--camera", f"{CAMERA.fx},{CAMERA.fy},{CAMERA.cx},{CAMERA.cy}")
 
 
 def told(corners, depth=None, known=()):
     """The box when the network answers `corners`."""
-    network = Weights().objects
-    crop = Crop.aim(
+    network = ModelSet().objects
+    crop = Crop.look_at(
         CropRule(**network.card["model"]["crop"]), HAND.centre, HAND.heading, np.array(False)
     )
     outputs = {
@@ -39,9 +39,9 @@ def told(corners, depth=None, known=()):
         "identity_logits": np.arange(len(known)),
     }
     card = {"model": network.card["model"] | {"known_objects": [vars(x) for x in known]}}
-    color = ColorPicture(np.zeros((480, 640, 3), "u1"), staging.CAMERA)
-    picture = None if depth is None else DepthPicture.checked(depth, staging.CAMERA)
-    return look_for_object(replace(network, card=card, run=lambda _: outputs), color, picture, HAND)
+    color = ColorImage(np.zeros((480, 640, 3), "u1"), staging.CAMERA)
+    image = None if depth is None else DepthImage.checked(depth, staging.CAMERA)
+    return estimate_object(replace(network, card=card, run=lambda _: outputs), color, image, HAND)
 
 
 def test_noisy_corners_become_the_rigid_box_they_came_from():
@@ -79,7 +79,7 @@ def test_a_known_object_has_its_own_size():
 def test_a_tracked_box_does_not_flip(renumbering):
     rotation, turn = Rotation.from_rotvec([0.5, -1, 2]).as_matrix(), renumbering.as_matrix().round()
     before, step = Box(CENTRE, rotation, SIZE, 3.0, HAND.centre), np.array([0.02, 0, 0])
-    after = steadied(
+    after = smooth_box(
         before, Box(CENTRE + step, rotation @ turn, SIZE @ abs(turn), 3.0, HAND.centre + step)
     )
     assert after.corners == pytest.approx(before.corners + step)
@@ -87,8 +87,8 @@ def test_a_tracked_box_does_not_flip(renumbering):
 
 def test_a_thing_put_down_is_gone_at_once_but_one_doubtful_frame_is_bridged():
     held = Box(CENTRE, np.eye(3), SIZE, 20.0, HAND.centre)
-    gone, doubted = (steadied(held, replace(held, log_odds=x)) for x in (-5.0, -1.0))
-    assert gone.log_odds < 0 < doubted.log_odds
+    gone, doubted = (smooth_box(held, replace(held, presence_logit=x)) for x in (-5.0, -1.0))
+    assert gone.presence_logit < 0 < doubted.presence_logit
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def grasp():
     tracker = HandTracker(CAMERA, objects=True)
     return next(
         frame
-        for frame in record(mix, 12, 1, color=True)
+        for frame in render_labelled_frames(mix, 12, 1, color=True)
         if [bool(hand.held_object) for hand in tracker.detect(frame.color, frame.depth)] == [True]
     )
 
@@ -125,10 +125,10 @@ def test_the_fields_of_a_held_object_agree_and_follow_the_world_frame(grasp):
 
 @pytest.mark.parametrize("zoom", [0.6, 1.9])
 def test_another_focal_length_gives_the_same_box(grasp, zoom):
-    picture = ColorPicture(grasp.color, CAMERA).zoomed(zoom)
+    image = ColorImage(grasp.color, CAMERA).zoomed(zoom)
     (usual,), (hand,) = (
         HandTracker(camera, objects=True).detect(color, grasp.depth)
-        for camera, color in ((CAMERA, grasp.color), (picture.camera, picture.values))
+        for camera, color in ((CAMERA, grasp.color), (image.camera, image.values))
     )
     gaps = np.linalg.norm(hand.held_object.corners - usual.held_object.corners[:, None], axis=2)
     assert gaps.min(1).mean() < 0.015
@@ -141,8 +141,8 @@ def test_a_still_clip_keeps_its_box(grasp):
 
 
 def test_boxes_are_in_every_output(topohand, tmp_path, grasp):
-    for name, picture in {"a.png": grasp.color, "depth.png": grasp.depth}.items():
-        Image.fromarray(picture).save(tmp_path / name)
+    for name, image in {"a.png": grasp.color, "depth.png": grasp.depth}.items():
+        Image.fromarray(image).save(tmp_path / name)
     predict = ("predict", tmp_path / "a.png", "--depth", tmp_path / "depth.png", *CAMERA_OPTION)
     held = topohand(*predict, "--objects").rows[0]["hands"][0]["held_object"]
     assert held.keys() == {"corners", "pixels", "pose", "size", "score"}

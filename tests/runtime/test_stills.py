@@ -139,7 +139,7 @@ def test_hidden_joints_are_less_certain(plain):
 
 def test_uncertainty_predicts_the_error():
     tracker, errors, doubts = HandTracker(labelled_frames.CAMERA, max_hands=1), [], []
-    for frame in labelled_frames.record(TEST_SETS["air"].mix, 24, seed=5):
+    for frame in labelled_frames.render_labelled_frames(TEST_SETS["air"].mix, 24, seed=5):
         for found, truth in zip(tracker.detect(depth=frame.depth), frame.hands, strict=False):
             errors += list(np.linalg.norm(found.joints - truth.joints, axis=1))
             doubts += list(found.uncertainty)
@@ -158,10 +158,10 @@ def test_the_world_frame_moves_everything_but_pixels(plain):
 
 
 @pytest.mark.parametrize(
-    ("camera", "pictures", "cause"),
+    ("camera", "images", "cause"),
     [
         (None, {"depth": DEPTH}, "needs a camera"),
-        (CAMERA, {}, "no picture"),
+        (CAMERA, {}, "no image"),
         (CAMERA, {"color": np.zeros((480, 640, 3))}, "uint8.*float64"),
         (CAMERA, {"color": DEPTH}, "pass it as depth"),
         (None, {"color": "photo.jpg"}, "not str"),
@@ -174,14 +174,14 @@ def test_the_world_frame_moves_everything_but_pixels(plain):
         (CAMERA, {"depth": np.zeros((480, 640, 3), "u2")}, "shape"),
         (CAMERA, {"depth": "depth.png"}, "array of numbers"),
         (CAMERA, {"depth": DEPTH[::2, ::2]}, "320 x 240.*640 x 480"),
-        (Camera(500, 500, 320, 240), {"depth": DEPTH[::2, ::2]}, "another picture size"),
-        (Camera(250, 250, 160, 120), {"depth": DEPTH}, "another picture size"),
+        (Camera(500, 500, 320, 240), {"depth": DEPTH[::2, ::2]}, "another image size"),
+        (Camera(250, 250, 160, 120), {"depth": DEPTH}, "another image size"),
         (Camera(3.6, 3.6, 320, 240), {"depth": DEPTH}, "in pixels"),
     ],
 )
-def test_bad_pictures_are_refused(camera, pictures, cause):
+def test_bad_images_are_refused(camera, images, cause):
     with pytest.raises(InputError, match=cause):
-        HandTracker(camera).detect(**pictures)
+        HandTracker(camera).detect(**images)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from tests.support import staging
 from topohand import HandTracker, InputError
 from topohand.images.frame import Frame
 from topohand.nn.registry import rebuild
-from topohand.runtime.networks import SHIPPED, Network, Weights
+from topohand.runtime.networks import SHIPPED, ModelSet, Network
 from topohand.runtime.search.rgbd import Search
 from topohand.train.checkpoints import Checkpoint
 from topohand.train.export import export
@@ -16,15 +16,15 @@ from topohand.train.presets import PRESETS
 from topohand.train.rendered_scores import TEST_SETS, score
 
 TRUTH = staging.hand((0.1, 0.1, 0.7), left=True, turn=(0.3, 0.4, 0.5))
-PICTURES = {"depth": staging.millimetres(TRUTH), "color": staging.photo(TRUTH)}
+IMAGES = {"depth": staging.millimetres(TRUTH), "color": staging.photo(TRUTH)}
 
 
 def joints_by(weights, kind):
     frame = Frame.checked(
-        **{"color": None, "depth": None, kind: PICTURES[kind]}, camera=staging.CAMERA
+        **{"color": None, "depth": None, kind: IMAGES[kind]}, camera=staging.CAMERA
     )
-    (sighting,) = Search(weights, frame, 0.18).find(2)
-    return sighting.joints
+    (estimate,) = Search(weights, frame, 0.18).find(2)
+    return estimate.joints
 
 
 @pytest.mark.parametrize("name", ["air", "table", "empty", "rgbd-table", "color-dark", "grasps"])
@@ -40,14 +40,14 @@ def test_the_shipped_weights_score_what_their_cards_say(name):
     [("depth", ("depth-detector", "depth-compact")), ("color", ("color-detector", "mesh-compact"))],
 )
 def test_exporting_the_shipped_networks_again_changes_nothing(tmp_path, kind, presets):
-    shipped = getattr(Weights(), kind)
+    shipped = getattr(ModelSet(), kind)
     for preset, network in zip(presets, (shipped.detector, shipped.estimator), strict=True):
         path = tmp_path / network.path.name
         export(Checkpoint.capture(PRESETS[preset][1], 1, 1.0, rebuild(network), []), path)
         assert str(Path(__file__).parents[2]).encode() not in path.read_bytes()
-    exported = getattr(Weights(tmp_path), kind)
+    exported = getattr(ModelSet(tmp_path), kind)
     assert exported.detector.path.parent == exported.estimator.path.parent == tmp_path
-    assert staging.gap_mm(joints_by(Weights(tmp_path), kind), joints_by(Weights(), kind)) < 0.1
+    assert staging.gap_mm(joints_by(ModelSet(tmp_path), kind), joints_by(ModelSet(), kind)) < 0.1
 
 
 def test_uncertainty_is_within_a_fifth_of_the_error_on_every_rendered_set():

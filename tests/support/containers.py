@@ -21,19 +21,19 @@ _H264 = "libx264", {"crf": "12"}
 _CODECS = {".webm": ("libvpx-vp9", {"crf": "12", "deadline": "realtime"})}
 
 
-def write_video(path, pictures, times=None, degrees=0, mirrored=False, **options):
+def write_video(path, images, times=None, degrees=0, mirrored=False, **options):
     """`degrees` is how far anticlockwise a player must turn it. Depth is stored without loss."""
-    is_depth, tick = pictures[0].ndim == 2, Fraction(1, 600)
+    is_depth, tick = images[0].ndim == 2, Fraction(1, 600)
     with av.open(f"file:{path}", "w", options=options) as container:
         codec, settings = ("ffv1", {}) if is_depth else _CODECS.get(path.suffix, _H264)
         stream = container.add_stream(codec, 30, settings, time_base=tick)
         encoder = stream.codec_context
-        encoder.height, encoder.width = pictures[0].shape[:2]
+        encoder.height, encoder.width = images[0].shape[:2]
         encoder.pix_fmt = "gray16le" if is_depth else "yuv420p"
         if degrees or mirrored:
             stream.set_display_rotation(degrees, hflip=mirrored)
-        for index, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(picture, "gray16le" if is_depth else "rgb24")
+        for index, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, "gray16le" if is_depth else "rgb24")
             frame.pts, frame.time_base = round((times[index] if times else index / 30) / tick), tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -59,7 +59,7 @@ class Recorder:
     def add(self, topic, seconds, message):
         self.log.append((EPOCH * 10**9 + round((seconds + 0.01) * 1e9), topic, message))
 
-    def picture(self, topic, seconds, values, encoding=None, padding=0, stamp=...):
+    def image(self, topic, seconds, values, encoding=None, padding=0, stamp=...):
         encoding = encoding or {"u1": "rgb8", "u2": "16UC1", "f4": "32FC1"}[values.dtype.str[1:]]
         rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
         rows = np.pad(rows, [(0, 0), (0, padding)])

@@ -68,8 +68,8 @@ def shot(number, camera, left=False):
     wrist = np.array([0.02 + 0.01 * number, 0.08, 0.6])
     hand = staging.hand(wrist, left, curl=0.1 + 0.2 * number, turn=(0, 0.1 * number, 0))
     things = hand, staging.box(list(wrist + HELD_AT), list(HALF_SIZE))
-    pictures = staging.millimetres(*things, camera=camera), staging.photo(*things, camera=camera)
-    return Shot(hand.joints.astype(float), wrist + HELD_AT + SIGNS * HALF_SIZE, *pictures)
+    images = staging.millimetres(*things, camera=camera), staging.photo(*things, camera=camera)
+    return Shot(hand.joints.astype(float), wrist + HELD_AT + SIGNS * HALF_SIZE, *images)
 
 
 def put(path, content):

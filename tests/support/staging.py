@@ -1,4 +1,4 @@
-"""Pictures of hands that a test places itself, so that the answers are known."""
+"""Images of hands that a test places itself, so that the answers are known."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,7 +13,7 @@ from topohand.hand_model import HandModel, HandParameters
 from topohand.synth.content.primitives import boxes
 from topohand.synth.dice import Dice
 from topohand.synth.render.raster import Meshes, Views, rasterise
-from topohand.synth.render.shading import Painter
+from topohand.synth.render.shading import Shader
 from topohand.synth.scenes import SceneSampler
 from topohand.synth.stage import SceneMix
 
@@ -61,7 +61,7 @@ def box(centre, half_sizes):
 
 
 def metres(*things, camera=CAMERA, wall=True):
-    """A perfect float picture of hands and boxes before a wall."""
+    """A perfect float image of hands and boxes before a wall."""
     meshes = [thing.meshes if isinstance(thing, StagedHand) else thing for thing in things]
     views = _views(camera)
     depth, _ = rasterise([*meshes, box((0, 0, 2), (4, 4, 0.1))] if wall else meshes, views)
@@ -80,12 +80,12 @@ def gap_mm(these, those):
 
 
 def photo(*things, camera=CAMERA, tone=0.3, seed=0, backdrop=(70, 90, 110)):
-    """A sharp colour picture of hands and boxes before a plain backdrop."""
+    """A sharp colour image of hands and boxes before a plain backdrop."""
     meshes = [thing.meshes if isinstance(thing, StagedHand) else thing for thing in things]
     spot = meshes[0].vertices.mean(1)
     stage = replace(_SCENES.stage, spot=spot, up=torch.tensor([[0.0, -1, 0]]))
     scenes = replace(_SCENES, stage=stage, meshes=meshes, skin_tones=(tone, tone))
-    layers, _ = _painter().paint(Dice(seed), scenes, _views(camera))
+    layers, _ = _shader().paint(Dice(seed), scenes, _views(camera))
     light = 255 * layers.front[0].permute(1, 2, 0) + layers.behind[0, 0, ..., None] * torch.tensor(
         backdrop
     )
@@ -93,8 +93,8 @@ def photo(*things, camera=CAMERA, tone=0.3, seed=0, backdrop=(70, 90, 110)):
 
 
 @cache
-def _painter():
-    return Painter(_SAMPLER.model)
+def _shader():
+    return Shader(_SAMPLER.model)
 
 
 def _views(camera):
@@ -103,7 +103,7 @@ def _views(camera):
 
 
 def pixel_error_pct(found, truth, camera=CAMERA):
-    """The mean miss in the picture, as a share of the hand's size there."""
+    """The mean miss in the image, as a share of the hand's size there."""
     pixels = camera.project(truth.joints)
     return 100 * np.linalg.norm(found - pixels, axis=1).mean() / np.ptp(pixels, axis=0).max()
 

@@ -1,4 +1,4 @@
-"""The things that rendered hands hold, and the meshes that users add to them."""
+"""The objects that rendered hands hold, and the meshes that users add to them."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from topohand import InputError
 from topohand.hand_model.layer import FINGER_PARTS
 from topohand.io.object_meshes import read_objects
 from topohand.synth.content.mesh_sdf import describe
-from topohand.synth.content.objects import BOTTLE, BOX, CYLINDER, FIRST_PROP, Shelf
+from topohand.synth.content.objects import BOTTLE, BOX, CYLINDER, FIRST_MESH, ObjectLibrary
 from topohand.synth.dice import Dice
 from topohand.synth.scenes import SceneSampler
 from topohand.synth.stage import SceneMix
@@ -36,13 +36,13 @@ def heights(vertices, points):
 @pytest.mark.parametrize("own_mesh", [False, True])
 def test_fingers_touch_what_they_hold_and_do_not_pass_through_it(tmp_path, own_mesh):
     meshes = read_objects([saved(BRICK, tmp_path / "brick.stl")]) if own_mesh else []
-    shelf = Shelf(CPU, meshes, known=own_mesh)
-    scenes = SceneSampler(GRASPING, shelf=shelf).sample(Dice(0), 64)
-    items, part = scenes.holdings.items, MODEL.skin_weights.argmax(1)
+    object_library = ObjectLibrary(CPU, meshes, known=own_mesh)
+    scenes = SceneSampler(GRASPING, object_library=object_library).sample(Dice(0), 64)
+    objects, part = scenes.holdings.objects, MODEL.skin_weights.argmax(1)
     digits = np.isin(part, FINGER_PARTS[0]), np.isin(part, FINGER_PARTS[1:])
     gaps, depths = [], []
-    for row in (scenes.holdings.holds & (items.kind != BOTTLE)).nonzero()[:, 0]:
-        (solid,) = shelf.meshes(items[row[None]], row[None])
+    for row in (scenes.holdings.holds & (objects.kind != BOTTLE)).nonzero()[:, 0]:
+        (solid,) = object_library.meshes(objects[row[None]], row[None])
         outside = heights(solid.vertices[0], scenes.meshes[0].vertices[row].numpy())
         gaps.append(max(outside[digit].min() for digit in digits))
         depths.append(-outside[MODEL.on_hand].min())
@@ -52,7 +52,7 @@ def test_fingers_touch_what_they_hold_and_do_not_pass_through_it(tmp_path, own_m
     assert max(depths) < 5.5
 
 
-def test_a_thing_beside_an_empty_hand_is_clear_of_it():
+def test_an_object_beside_an_empty_hand_is_clear_of_it():
     sampler = SceneSampler(
         SceneMix(empty=0, second_hands=0, held_things=0, things_near=1, rooms=False, bodies=0)
     )
@@ -63,22 +63,22 @@ def test_a_thing_beside_an_empty_hand_is_clear_of_it():
         assert 20 < heights(vertices, scenes.joints[scene, 0].numpy()).min() < 200
 
 
-def test_items_span_their_sizes_and_fill_their_boxes(tmp_path):
-    shelf = Shelf(CPU, read_objects([saved(BRICK, tmp_path / "brick.ply")]))
-    items = shelf.sample(Dice(0), 400)
-    longest = 2 * items.half_size.amax(1)
-    assert set(items.kind.tolist()) == {BOX, CYLINDER, BOTTLE, FIRST_PROP}
+def test_objects_span_their_sizes_and_fill_their_boxes(tmp_path):
+    object_library = ObjectLibrary(CPU, read_objects([saved(BRICK, tmp_path / "brick.ply")]))
+    objects = object_library.sample(Dice(0), 400)
+    longest = 2 * objects.half_size.amax(1)
+    assert set(objects.kind.tolist()) == {BOX, CYLINDER, BOTTLE, FIRST_MESH}
     assert (longest.min(), longest.max()) == pytest.approx((0.02, 0.3), rel=0.06)
-    corners, fits = shelf.right_answers(items)
+    corners, valid = object_library.symmetric_corners(objects)
     assert (
-        fits.sum(1)
-        == torch.where(torch.isin(items.kind, torch.tensor([CYLINDER, BOTTLE])), 144, 24)
+        valid.sum(1)
+        == torch.where(torch.isin(objects.kind, torch.tensor([CYLINDER, BOTTLE])), 144, 24)
     ).all()
-    for group in shelf.meshes(items, torch.arange(400)):
+    for group in object_library.meshes(objects, torch.arange(400)):
         vertices, row = group.vertices[0].numpy(), group.scenes[0]
         assert np.linalg.det(vertices[group.faces]).sum() > 0
-        assert shelf.distance(items[row[None]], group.vertices[:1]).abs().max() < 0.008
-        for answer in corners[row, fits[row]][::7]:
+        assert object_library.distance(objects[row[None]], group.vertices[:1]).abs().max() < 0.008
+        for answer in corners[row, valid[row]][::7]:
             assert -0.03 < heights(answer, vertices).max() / 1000 / longest[row] < 1e-4
 
 
@@ -88,16 +88,20 @@ def test_a_large_textured_mesh_keeps_its_shape_and_colours(tmp_path):
     ball.visual = trimesh.visual.TextureVisuals(
         ball.vertices[:, :2] * 12 + 0.5, image=Image.fromarray(texture)
     )
-    shelf = Shelf(CPU, read_objects([saved(ball, tmp_path / "ball.obj")]), known=True)
-    item = shelf.sample(Dice(0), 1)
-    (group,) = shelf.meshes(item, torch.arange(1))
+    object_library = ObjectLibrary(
+        CPU, read_objects([saved(ball, tmp_path / "ball.obj")]), known=True
+    )
+    item = object_library.sample(Dice(0), 1)
+    (group,) = object_library.meshes(item, torch.arange(1))
     vertices = group.vertices[0]
     assert len(group.faces) <= 3000
     assert cKDTree(vertices).query(ball.vertices)[0].max() < 0.005
     assert group.colours[vertices[:, 0] < -0.02].mean(0).tolist() == pytest.approx([1, 0, 0])
     points = torch.tensor([[[0.0, 0.03, 0], [0.05, 0, 0], [0, 0, -0.2]]])
-    assert shelf.distance(item, points)[0].tolist() == pytest.approx([-0.01, 0.01, 0.16], abs=0.001)
-    assert shelf.right_answers(item)[1].sum() == 1
+    assert object_library.distance(item, points)[0].tolist() == pytest.approx(
+        [-0.01, 0.01, 0.16], abs=0.001
+    )
+    assert object_library.symmetric_corners(item)[1].sum() == 1
 
 
 def test_a_known_object_is_described_in_its_own_frame(tmp_path):

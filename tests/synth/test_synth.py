@@ -12,7 +12,7 @@ from topohand.images.crop import CropRule
 from topohand.synth.content.pose_priors import Style
 from topohand.synth.content.poses import PoseSampler
 from topohand.synth.dice import Dice
-from topohand.synth.render.depth_sensor import SENSORS, sense
+from topohand.synth.render.depth_sensor import SENSORS, simulate_depth_sensor
 from topohand.synth.render.raster import Meshes, Views, rasterise
 from topohand.synth.samples import render_crops, render_frames
 from topohand.synth.scenes import SceneSampler
@@ -41,7 +41,7 @@ def test_the_rasteriser_matches_ray_casting(seed, mirror):
     meshes = Meshes(vertices, torch.arange(120).view(40, 3), torch.tensor([1]), torch.arange(40))
     view = torch.diag(torch.tensor([mirror, 1.0, 1.0])).expand(2, 3, 3)
     views = Views(view, torch.full((2,), 20.0), torch.tensor([[13.0, 17.5]] * 2), 30, 40)
-    depth, label = (picture.flatten(1).numpy() for picture in rasterise([meshes], views))
+    depth, label = (image.flatten(1).numpy() for image in rasterise([meshes], views))
 
     v, u = np.mgrid[:30, :40].reshape(2, -1)
     rays = np.stack([mirror * (u - 13) / 20, (v - 17.5) / 20, np.ones(len(u))], axis=1)
@@ -129,8 +129,8 @@ def test_hands_rest_on_tables_and_vary_in_size(scenes):
 def test_a_seed_fixes_the_batch_and_another_changes_it():
     sampler = SceneSampler(SceneMix())
     first, again, other = (
-        render_crops(dice, sampler.sample(dice, 2), RULE, decoys=0.5).depth
-        for dice in (Dice(1), Dice(1), Dice(2))
+        render_crops(rng, sampler.sample(rng, 2), RULE, negatives=0.5).depth
+        for rng in (Dice(1), Dice(1), Dice(2))
     )
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
@@ -142,7 +142,7 @@ def test_extreme_mixes_render(share):
     for seed in range(4):
         scenes = SceneSampler(mix).sample(Dice(seed), 1)
         assert scenes.present[0, 0] == (share == 0)
-        assert render_crops(Dice(seed), scenes, RULE, decoys=share).depth.isfinite().all()
+        assert render_crops(Dice(seed), scenes, RULE, negatives=share).depth.isfinite().all()
 
 
 @pytest.mark.parametrize("kind", range(len(SENSORS)), ids=SENSORS)
@@ -150,7 +150,9 @@ def test_sensors_spoil_edges_but_keep_distances(kind):
     clean = torch.full((16, 96, 96), 0.75)
     clean[:, 28:68, 28:68] = 0.6
     skin, odds = torch.ones_like(clean, dtype=torch.bool), np.eye(3)[kind].tolist()
-    sensed = sense(Dice(0), clean, skin, torch.full((16,), 200.0), torch.full((16,), 0.6), odds)
+    sensed = simulate_depth_sensor(
+        Dice(0), clean, skin, torch.full((16,), 200.0), torch.full((16,), 0.6), odds
+    )
     spoilt = ((sensed - clean).abs() > 0.02).float()
     assert sensed[:, 38:58, 38:58].median() == pytest.approx(0.6, abs=0.0015)
     assert spoilt[:, 28:68, 27].mean() > 0.3 > spoilt[:, 38:58, 38:58].mean()

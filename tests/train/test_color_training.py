@@ -14,14 +14,14 @@ from topohand.nn.color_detector import ColorDetectorConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
 from topohand.synth import color_samples
 from topohand.synth.dice import Dice
-from topohand.synth.labelled_frames import record
+from topohand.synth.labelled_frames import render_labelled_frames
 from topohand.synth.photos.library import PhotoLibrary
-from topohand.synth.render.color_sensor import photograph
+from topohand.synth.render.color_sensor import simulate_color_sensor
 from topohand.synth.render.raster import Meshes, Views, trace
 from topohand.synth.stage import SceneMix
 from topohand.train import loop
-from topohand.train.data.sources import Studio, Supplies
-from topohand.train.distributed import Team
+from topohand.train.data.sources import DataSources, TrainingAssets
+from topohand.train.distributed import ProcessGroup
 from topohand.train.optimisation import Optimisation
 from topohand.train.presets import COMPACT_MESH, PRESETS
 from topohand.train.recipes.color_losses import mesh_loss
@@ -48,9 +48,9 @@ def photos(tmp_path_factory):
     return folder
 
 
-def at(pictures, places):
-    """The values of (n, 1, h, w) pictures at (n, k, 2) places from -1 to 1."""
-    return torch.nn.functional.grid_sample(pictures, places[:, None], align_corners=False)[:, 0, 0]
+def at(images, places):
+    """The values of (n, 1, h, w) images at (n, k, 2) places from -1 to 1."""
+    return torch.nn.functional.grid_sample(images, places[:, None], align_corners=False)[:, 0, 0]
 
 
 def test_the_published_network_has_16_pose_queries_and_an_isolated_shape_query():
@@ -66,7 +66,7 @@ def test_the_published_network_has_16_pose_queries_and_an_isolated_shape_query()
 
 
 def test_the_four_losses_are_l2_distances():
-    batch = PRESETS["mesh-paper"][1].render(Dice(0), Studio(ALONE, CPU, Supplies()), 2)
+    batch = PRESETS["mesh-paper"][1].render(Dice(0), DataSources(ALONE, CPU, TrainingAssets()), 2)
     layer, truth = batch.hand_layer, batch.truth
     unturned = layer.articulated(torch.eye(3).expand(2, 3, 3), truth.fingers, truth.shape)
     truth = replace(truth, vertices=unturned.vertices + 0.001, joints=unturned.joints)
@@ -96,7 +96,7 @@ def test_traced_weights_give_back_the_point_on_each_ray():
 
 def test_rendered_joints_lie_on_the_hand_and_match_its_pose():
     recipe = replace(PRESETS["mesh-compact"][1], photo_share=0.0)
-    batch = recipe.render(Dice(0), Studio(ALONE, CPU, Supplies()), 24)
+    batch = recipe.render(Dice(0), DataSources(ALONE, CPU, TrainingAssets()), 24)
     crops, inner = batch.crops, [joint for joint in range(21) if joint % 4]
     assert at(crops.layers.behind, crops.joints[:, inner, :2])[crops.has_hand].mean() < 0.02
     posed = batch.truth.joints @ batch.truth.palm.mT
@@ -119,11 +119,11 @@ def test_crops_of_photos_keep_their_labels_on_the_hand_and_mirror_left_hands(pho
 
 
 def test_patches_mark_the_hands_in_renders_and_in_photos(photos):
-    studio, lengths = Studio(ALONE, CPU, Supplies(photos=photos)), (60.0, 100.0)
+    sources, lengths = DataSources(ALONE, CPU, TrainingAssets(photos=photos)), (60.0, 100.0)
     rendered = color_samples.render_patches(
-        Dice(0), studio.scenes.sample(Dice(0), 16), studio.painter, 128, lengths
+        Dice(0), sources.scenes.sample(Dice(0), 16), sources.shader, 128, lengths
     )
-    for patches in (rendered, color_samples.cut_patches(Dice(0), studio.photos, 16, 128, lengths)):
+    for patches in (rendered, color_samples.cut_patches(Dice(0), sources.photos, 16, 128, lengths)):
         places = (patches.centres[:, :1] + 0.5) / 64 - 1
         counted = patches.is_sure[:, :1] & (places.abs().amax(2) < 0.95)
         assert (at(patches.layers.front[:, :1], places) > 0.02)[counted].float().mean() > 0.75
@@ -132,7 +132,11 @@ def test_patches_mark_the_hands_in_renders_and_in_photos(photos):
 
 def test_skin_tones_change_the_colour_and_nothing_else():
     pale, dark = (
-        next(record(replace(ALONE, skin_tones=(tone, tone), field=0.1), 1, 4, color=True))
+        next(
+            render_labelled_frames(
+                replace(ALONE, skin_tones=(tone, tone), field=0.1), 1, 4, color=True
+            )
+        )
         for tone in (0.0, 1.0)
     )
     u, v = (475 * pale.hands[0].joints[9, :2] / pale.hands[0].joints[9, 2] + [320, 240]).astype(int)
@@ -140,12 +144,12 @@ def test_skin_tones_change_the_colour_and_nothing_else():
     assert pale.color[v, u].sum() > 1.3 * dark.color[v, u].sum()
 
 
-def test_a_camera_spoils_a_picture_but_keeps_it_in_place():
+def test_a_camera_spoils_an_image_but_keeps_it_in_place():
     light = torch.full((64, 3, 45, 53), 0.1)
     light[..., 15:30, 19:34] = 0.6
-    pictures = photograph(Dice(0), light)
-    assert pictures.mean((1, 2, 3)).std() > 0.02
-    assert torch.cosine_similarity(pictures.mean(0).flatten(), light[0].flatten(), dim=0) > 0.95
+    images = simulate_color_sensor(Dice(0), light)
+    assert images.mean((1, 2, 3)).std() > 0.02
+    assert torch.cosine_similarity(images.mean(0).flatten(), light[0].flatten(), dim=0) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -162,7 +166,7 @@ def test_a_network_learns_a_repeated_batch_of_renders_and_photos(photos, preset,
     recipe = replace(PRESETS[preset][1], model=model, batch_size=4, photo_share=0.5)
     recipe = replace(recipe, optimisation=Optimisation(warm_up_steps=0))
     trainer, losses = (
-        loop.Trainer(recipe, Team(0, 1, CPU), Supplies(photos=photos), False, False),
+        loop.Trainer(recipe, ProcessGroup(0, 1, CPU), TrainingAssets(photos=photos), False, False),
         [],
     )
     frozen = trainer.network.backbone.model.layer1[0].conv1.weight.clone()

@@ -16,11 +16,11 @@ from topohand.datasets.registry import Dataset
 from topohand.images.crop import CropRule
 from topohand.io.mano import read_mano
 from topohand.nn.registry import rebuild
-from topohand.runtime.networks import Weights
+from topohand.runtime.networks import ModelSet
 from topohand.synth.dice import Dice
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
-from topohand.train.data.augmentation import Augmentation, Recut
-from topohand.train.data.crop_cache import StoredCrops, Wanted
+from topohand.train.data.augmentation import Augmentation, AugmentedCrops
+from topohand.train.data.crop_cache import CropSpec, StoredCrops
 
 CPU, RULE = torch.device("cpu"), CropRule(64, 0.28)
 SMALLER = "--model.backbone resnet10t --no-imagenet-start --model.crop.size 32 --model.width 32"
@@ -31,7 +31,7 @@ STILL = "--augmentation.roll 0 --augmentation.scale 0 --augmentation.shift 0 --e
 
 def stored(download, title, folder, color=False, hand_model=staging.MODEL):
     return StoredCrops(
-        Dataset.parse(download(title)), "truth", Wanted(RULE, color), hand_model, folder
+        Dataset.parse(download(title)), "truth", CropSpec(RULE, color), hand_model, folder
     )
 
 
@@ -39,8 +39,8 @@ def stored(download, title, folder, color=False, hand_model=staging.MODEL):
 def test_an_augmented_crop_is_the_one_that_the_frame_itself_would_give(download, tmp_path, title):
     crops = stored(download, title, tmp_path)
     rows = crops.take(0, 12, 0, CPU)
-    recut = Recut(
-        Dice(0), rows, crops.wanted, Augmentation(scale=0.15), rows["is_left"]
+    recut = AugmentedCrops(
+        Dice(0), rows, crops.crop_spec, Augmentation(scale=0.15), rows["is_left"]
     ).depth_crops()
     samples = [x for x in Dataset.parse(download(title)).open("train") if x.joints is not None]
     assert recut.looks_right.all()
@@ -52,7 +52,7 @@ def test_an_augmented_crop_is_the_one_that_the_frame_itself_would_give(download,
             crop_from_camera=recut.crop.crop_from_camera[row].numpy(),
             distance=recut.crop.distance[row].numpy(),
         )
-        direct = crop.cut(replace(sample.picture(color=False), scale=scale))
+        direct = crop.cut(replace(sample.image(color=False), scale=scale))
         assert np.median(abs(direct - recut.depth[row].numpy())[direct < 1]) < 0.01
         assert ((direct < 1) != (recut.depth[row] < 1).numpy()).mean() < 0.04
 
@@ -70,7 +70,7 @@ def test_each_epoch_has_every_frame_once_and_the_crops_are_cut_once(download, tm
 
 def test_changed_labels_are_cut_afresh(tmp_path):
     downloads.own(tmp_path)
-    given = "truth", Wanted(RULE, False), staging.MODEL, tmp_path / "cache"
+    given = "truth", CropSpec(RULE, False), staging.MODEL, tmp_path / "cache"
     assert StoredCrops(Dataset("own", root=tmp_path), *given).count == 2
     (labels := tmp_path / "labels.json").write_text(
         labels.read_text().replace('"joints"', '"old"', 1)
@@ -200,7 +200,7 @@ def test_msra_trains_nine_folds_and_no_fold_is_tested_on_a_subject_that_it_saw(
 
 
 def test_shipped_weights_are_a_start_for_other_joints(topohand, download, tmp_path):
-    shipped = Weights().depth.estimator
+    shipped = ModelSet().depth.estimator
     options = (
         "--steps",
         1,

@@ -13,17 +13,17 @@ from tests.support import staging
 from topohand import HandTracker, InputError
 from topohand.images.crop import CropRule
 from topohand.nn.registry import rebuild
-from topohand.runtime.networks import SHIPPED, Network, Weights
+from topohand.runtime.networks import SHIPPED, ModelSet, Network
 from topohand.train import loop
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.data import batches
-from topohand.train.data.sources import Supplies
-from topohand.train.distributed import Team
+from topohand.train.data.sources import TrainingAssets
+from topohand.train.distributed import ProcessGroup
 from topohand.train.muon import orthogonalise
 from topohand.train.optimisation import Optimisation
 from topohand.train.presets import COMPACT, PRESETS
 
-ALONE = (Team(0, 1, torch.device("cpu")), Supplies())
+ALONE = (ProcessGroup(0, 1, torch.device("cpu")), TrainingAssets())
 SMALL = replace(
     COMPACT, crop=CropRule(48, 0.27), small_widths=(8, 16, 16), width=24, decoder_layers=1
 )
@@ -144,7 +144,7 @@ def test_a_run_can_start_from_another(tmp_path):
 def test_a_run_can_start_from_shipped_weights(tmp_path):
     still = replace(RECIPE, model=COMPACT, steps=1, optimisation=Optimisation(learning_rate=0.0))
     loop.train(still, tmp_path, *ALONE, False, start_from=SHIPPED / "depth-estimator.onnx")
-    shipped = rebuild(Weights().depth.estimator).reduce.weight
+    shipped = rebuild(ModelSet().depth.estimator).reduce.weight
     assert torch.equal(Checkpoint.load(tmp_path).tensors["network/reduce.weight"], shipped)
 
 

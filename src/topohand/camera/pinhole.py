@@ -15,7 +15,7 @@ from topohand.arrays import Array, Float, constant
 from topohand.camera.calibration import camera_fields, world_from_camera
 from topohand.camera.calibration_syntax import BARE_MATRIX, read_entries
 from topohand.camera.distortion import Lens
-from topohand.errors import InputError, about
+from topohand.errors import InputError, error_context
 
 _WIDEST_VIEW_DEGREES = 150
 _FILM_DIAGONAL = math.hypot(36, 24)
@@ -25,7 +25,7 @@ _FILM_DIAGONAL = math.hypot(36, 24)
 class Camera:
     """Focal lengths and principal point in pixels.
 
-    With `width` and `height`, pictures of any other size are refused. With `world_from_camera`, a
+    With `width` and `height`, images of any other size are refused. With `world_from_camera`, a
     rigid 4 x 4 transform in metres, results come in the world frame.
     """
 
@@ -71,15 +71,15 @@ class Camera:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Camera":
         """Read a file of Open3D, ROS, OpenCV or RealSense, a bare matrix, or these fields."""
-        with about(path):
-            return cls.described_by(read_entries(Path(path)))
+        with error_context(path):
+            return cls.from_dict(read_entries(Path(path)))
 
     @classmethod
-    def described_by(cls, content: Mapping[str, Any]) -> "Camera":
+    def from_dict(cls, content: Mapping[str, Any]) -> "Camera":
         """From the names and values that such a file holds."""
         fields = camera_fields(content)
         if isinstance(sensor := fields.pop("depth_camera"), Mapping):
-            fields["depth_camera"] = cls.described_by({**sensor, "depth_camera": None})
+            fields["depth_camera"] = cls.from_dict({**sensor, "depth_camera": None})
         return cls(**fields)
 
     @classmethod
@@ -87,7 +87,7 @@ class Camera:
     def guess(cls, width: int, height: int, millimetres: float | None = None) -> "Camera":
         """A centred lens of this 35 mm-equivalent focal length; by default a normal one.
 
-        A normal lens, of 43 mm, has a focal length as long as the picture's diagonal.
+        A normal lens, of 43 mm, has a focal length as long as the image's diagonal.
         """
         focal = math.hypot(width, height) * (millimetres or _FILM_DIAGONAL) / _FILM_DIAGONAL
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
@@ -98,7 +98,7 @@ class Camera:
         return cls(fx, fy, cx, cy)
 
     def resized(self, size: tuple[int, int], new_size: tuple[int, int]) -> "Camera":
-        """The camera of this one's pictures once resized; sizes are width, then height."""
+        """The camera of this one's images once resized; sizes are width, then height."""
         x, y = (new / old for new, old in zip(new_size, size, strict=True))
         cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         width, height = new_size
@@ -114,7 +114,7 @@ class Camera:
         )
 
     def distort(self, u: Array, v: Array) -> tuple[Array, Array]:
-        """From the pixels that `matrix` gives to those of the real picture."""
+        """From the pixels that `matrix` gives to those of the real image."""
         if not self.lens:
             return u, v
         x, y = self.lens.distort((u - self.cx) / self.fx, (v - self.cy) / self.fy)
@@ -129,7 +129,7 @@ class Camera:
         pixels = points[..., :2] / points[..., 2:] * focal + principal
         return np.stack(self.distort(pixels[..., 0], pixels[..., 1]), -1) if self.lens else pixels
 
-    def lift(
+    def unproject(
         self, pixels_and_depth: Float[np.ndarray, "*batch 3"]
     ) -> Float[np.ndarray, "*batch 3"]:
         """The inverse of `project`, given each point's z as well."""
@@ -150,21 +150,21 @@ class Camera:
         # A rotation from a file is rounded, so its transpose is not quite its inverse.
         return (points - pose[:3, 3]) @ np.linalg.inv(pose[:3, :3]).T
 
-    def check_picture(self, height: int, width: int) -> None:
-        """Refuse a picture that this camera cannot have taken."""
+    def check_image(self, height: int, width: int) -> None:
+        """Refuse an image that this camera cannot have taken."""
         remedy = "use the intrinsics of this stream at this resolution"
         if self.width is not None and (self.width, self.height) != (width, height):
             raise InputError(
-                f"the picture is {width} x {height}, but the camera is for a picture size of "
+                f"the image is {width} x {height}, but the camera is for an image size of "
                 f"{self.width} x {self.height}; {remedy}"
             )
-        # Resizing a picture displaces the principal point the same way along both axes.
+        # Resizing an image displaces the principal point the same way along both axes.
         low, high = sorted([self.cx / width, self.cy / height])
         if self.width is None and (low < 0 or high > 0.95 or high < 0.34 or low > 0.74):
             raise InputError(
-                f"the picture is {width} x {height}, but the camera's centre ({self.cx:g}, "
-                f"{self.cy:g}) suggests another picture size; {remedy}, or give the camera a "
-                "width and height if the picture was cropped"
+                f"the image is {width} x {height}, but the camera's centre ({self.cx:g}, "
+                f"{self.cy:g}) suggests another image size; {remedy}, or give the camera a "
+                "width and height if the image was cropped"
             )
         view = 2 * math.degrees(math.atan(max(width / self.fx, height / self.fy) / 2))
         if view > _WIDEST_VIEW_DEGREES:
@@ -176,7 +176,7 @@ class Camera:
 
 def load_transform(path: Path) -> np.ndarray:
     """A file's bare 4 x 4 matrix, or its `world_from_camera`."""
-    with about(path):
+    with error_context(path):
         entries = read_entries(path)
         named = {"world_from_camera": entries.get(BARE_MATRIX)} | entries
         return _rigid(world_from_camera(named), "world_from_camera")

@@ -10,8 +10,8 @@ from typing import NoReturn
 from topohand.errors import InputError, missing_extra
 
 _COMMANDS = {
-    "demo": "run on a bundled sample and write a picture",
-    "predict": "find the hands in pictures, recordings or a live camera",
+    "demo": "run on a bundled sample and write an image",
+    "predict": "find the hands in images, recordings or a live camera",
     "view": "show them in Rerun",
     "synth": "render a labelled set of colour and depth frames",
     "train": "train a network on renders, photos or a benchmark",

@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 
 import tyro
 
-from topohand.cli.evaluate import candidates_in
+from topohand.cli.evaluate import runners_in
 from topohand.cli.train import Machine, inputs_for
 from topohand.datasets.registry import Dataset
-from topohand.evaluation.metrics import Figures
+from topohand.evaluation.metrics import Metrics
 from topohand.evaluation.protocol import read_labels, run_method
 from topohand.hand_model import HandModel
 from topohand.train.ablations import measure, variants
 from topohand.train.checkpoints import Checkpoint
-from topohand.train.data.sources import Supplies
+from topohand.train.data.sources import TrainingAssets
 from topohand.train.loop import is_finished, train
 from topohand.train.plan import Inputs
 from topohand.train.presets import PRESETS
@@ -51,13 +51,13 @@ def main(arguments: list[str]) -> None:
     choices = {preset: (purpose, _defaults(preset)) for preset in _PRESETS}
     options = tyro.extras.overridable_config_cli(choices, prog="topohand ablate", args=arguments)
     base = replace(PRESETS[options.preset][1], steps=options.steps, batch_size=options.batch_size)
-    with options.machine.team() as (team, mixed):
+    with options.machine.process_group() as (process_group, mixed):
         runs = list(options.inputs.runs(base))
-        for fold, prepared, supplies in runs:
+        for fold, prepared, assets in runs:
             for row, recipe in variants(prepared, options.tables).items():
                 if not is_finished(recipe, run := options.out / row / fold):
-                    train(recipe, run, team, supplies, mixed, options.inputs.start_from)
-        if team.leads:
+                    train(recipe, run, process_group, assets, mixed, options.inputs.start_from)
+        if process_group.is_main:
             rows = [
                 {"row": row} | _score(options, options.out / row, runs[0][2])
                 for row in variants(base, options.tables)
@@ -65,12 +65,12 @@ def main(arguments: list[str]) -> None:
             print("\n".join(map(json.dumps, rows)) if options.json else _table(rows))
 
 
-def _score(options: Ablate, run: Path, supplies: Supplies) -> Figures:
+def _score(options: Ablate, run: Path, assets: TrainingAssets) -> Metrics:
     if not options.inputs.data:
-        return measure(Checkpoint.load(run), supplies, max(options.samples, 1))
+        return measure(Checkpoint.load(run), assets, max(options.samples, 1))
     dataset = Dataset.parse(options.inputs.data)
-    candidates = candidates_in(run, dataset, supplies.hand_model or HandModel.open_hand())
-    method = run_method(dataset, run.name, candidates, options.inputs.centres, mapped=False)
+    runners = runners_in(run, dataset, assets.hand_model or HandModel.open_hand())
+    method = run_method(dataset, run.name, runners, options.inputs.centres, mapped=False)
     figures = method.figures(dataset, read_labels(dataset, []))
     return {
         name: x
@@ -79,7 +79,7 @@ def _score(options: Ablate, run: Path, supplies: Supplies) -> Figures:
     }
 
 
-def _table(rows: list[Figures]) -> str:
+def _table(rows: list[Metrics]) -> str:
     """Markdown."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
     cells = [

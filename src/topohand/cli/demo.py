@@ -9,7 +9,7 @@ import tyro
 from topohand.camera import Camera
 from topohand.draw import overlay
 from topohand.images.frame import Frame
-from topohand.io.images import read_depth, write_picture
+from topohand.io.images import read_depth, write_image
 from topohand.tracker import HandTracker
 
 SAMPLE = Path(__file__).parent.parent / "assets" / "sample"
@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> None:
     options = tyro.cli(Demo, prog="topohand demo", args=arguments)
     camera, depth = Camera.load(SAMPLE / "camera.json"), read_depth(SAMPLE / "depth/000000.png")
     hands = HandTracker(camera).detect(depth=depth)
-    write_picture(options.out, overlay(Frame.checked(None, depth, camera), hands))
+    write_image(options.out, overlay(Frame.checked(None, depth, camera), hands))
     for hand in hands:
         x, y, z = hand.joints[0]
         print(f"{hand.side} hand, score {hand.score:.2f}, wrist at ({x:.3f}, {y:.3f}, {z:.3f}) m")

@@ -11,18 +11,18 @@ import tyro
 
 from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
-from topohand.evaluation.metrics import Figures
+from topohand.evaluation.metrics import Metrics
 from topohand.evaluation.protocol import (
     Labels,
-    Method,
+    MethodResult,
     estimator_in,
     read_labels,
     read_method,
     run_method,
 )
-from topohand.evaluation.runner import Candidate
+from topohand.evaluation.runner import BenchmarkRunner
 from topohand.hand_model import HandModel
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 from topohand.io.mano import read_mano
 from topohand.runtime.networks import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, SHIPPED
 
@@ -69,12 +69,12 @@ def main(arguments: list[str]) -> None:
         )
 
     methods = [read_method(dataset, path, labels) for path in options.predictions]
-    candidate = None
+    runner = None
     if runs_model:
-        method, candidate = _run_model(options, dataset)
+        method, runner = _run_model(options, dataset)
         methods.insert(0, method)
     if options.submission:
-        with replacing(options.submission) as file:
+        with atomic_write(options.submission) as file:
             dataset.benchmark.exchange.write(file, methods[0].poses)
 
     reports = [method.figures(dataset, labels) for method in methods]
@@ -82,24 +82,24 @@ def main(arguments: list[str]) -> None:
     print(between.join(describe(report) for report in reports))
     if options.plots and is_labelled:
         _plot(options.plots, dataset, labels, methods[0], reports)
-        if candidate and not candidate.reads_color:
-            _plot_maps(options.plots, dataset, candidate)
+        if runner and not runner.reads_color:
+            _plot_maps(options.plots, dataset, runner)
 
 
-def _run_model(options: Evaluate, dataset: Dataset) -> tuple[Method, Candidate]:
+def _run_model(options: Evaluate, dataset: Dataset) -> tuple[MethodResult, BenchmarkRunner]:
     """Its predictions, and the network of its first fold."""
     has_color = dataset.open("test").sample(0).color_file
     model = options.model or Path(COLOR_ESTIMATOR if has_color else DEPTH_ESTIMATOR)
     hand_model = read_mano(options.hand_model) if options.hand_model else HandModel.open_hand()
-    candidates = candidates_in(model, dataset, hand_model)
-    method = run_method(dataset, str(model), candidates, options.centres, options.map)
-    return method, candidates[0]
+    runners = runners_in(model, dataset, hand_model)
+    method = run_method(dataset, str(model), runners, options.centres, options.map)
+    return method, runners[0]
 
 
-def candidates_in(model: Path, dataset: Dataset, hand_model: HandModel) -> list[Candidate]:
+def runners_in(model: Path, dataset: Dataset, hand_model: HandModel) -> list[BenchmarkRunner]:
     """One for each of the dataset's folds."""
     networks = (estimator_in(_weights_of(model, fold), hand_model) for fold in dataset.folds())
-    return [Candidate(network, hand_model, dataset.benchmark) for network in networks]
+    return [BenchmarkRunner(network, hand_model, dataset.benchmark) for network in networks]
 
 
 def _weights_of(model: Path, fold: str) -> Path:
@@ -125,13 +125,13 @@ def _check_submission(path: Path, options: Evaluate, dataset: Dataset, runs_mode
         raise InputError(f"{path}: is one of the inputs; write the submission somewhere else")
 
 
-def _readable(figures: Figures) -> str:
+def _readable(figures: Metrics) -> str:
     rows = list(_rows(figures))
     width = max(len(name) for name, _ in rows)
     return "\n".join(f"{name:{width}}  {value}" for name, value in rows)
 
 
-def _rows(figures: Figures) -> Iterator[tuple[str, object]]:
+def _rows(figures: Metrics) -> Iterator[tuple[str, object]]:
     """The single numbers; of the curves, two points and the range."""
     for name, value in figures.items():
         if name == "success_rate":
@@ -143,7 +143,7 @@ def _rows(figures: Figures) -> Iterator[tuple[str, object]]:
 
 
 def _plot(
-    folder: Path, dataset: Dataset, labels: Labels, first: Method, reports: list[Figures]
+    folder: Path, dataset: Dataset, labels: Labels, first: MethodResult, reports: list[Metrics]
 ) -> None:
     from topohand.evaluation import plots
 
@@ -155,9 +155,9 @@ def _plot(
         plots.draw_worst_frames(folder / "worst-frames.png", *frames)
 
 
-def _plot_maps(folder: Path, dataset: Dataset, candidate: Candidate) -> None:
+def _plot_maps(folder: Path, dataset: Dataset, runner: BenchmarkRunner) -> None:
     from topohand.evaluation import plots
     from topohand.nn.attention_maps import joint_maps
 
-    maps = joint_maps(candidate.network, candidate.true_crops(dataset, _MAP_FRAMES))
-    plots.plot_maps(folder / "joint-maps.png", maps, candidate.skeleton)
+    maps = joint_maps(runner.network, runner.true_crops(dataset, _MAP_FRAMES))
+    plots.plot_maps(folder / "joint-maps.png", maps, runner.skeleton)

@@ -13,10 +13,10 @@ from tqdm import tqdm
 from topohand import draw
 from topohand.datasets.own import hand_label, write_labels
 from topohand.errors import InputError
-from topohand.images.depth import DepthPicture
-from topohand.io.images import write_picture
+from topohand.images.depth import DepthImage
+from topohand.io.images import write_image
 from topohand.nn.cuda import uses_cuda
-from topohand.synth.labelled_frames import CAMERA, FIELD, Recording, record
+from topohand.synth.labelled_frames import CAMERA, FIELD, LabelledFrame, render_labelled_frames
 from topohand.synth.stage import SceneMix
 
 _SHEET_COLUMNS, _SHEET_TILES = 5, 15
@@ -42,13 +42,17 @@ def main(arguments: list[str]) -> None:
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty; choose another --out")
     device = "cuda" if uses_cuda(options.device) else "cpu"
-    recordings = record(options.scenes, options.count, options.seed, device, color=True)
+    labelled_frames = render_labelled_frames(
+        options.scenes, options.count, options.seed, device, color=True
+    )
     labels, tiles = {}, []
-    for index, recording in enumerate(tqdm(recordings, total=options.count, disable=None)):
+    for index, labelled_frame in enumerate(
+        tqdm(labelled_frames, total=options.count, disable=None)
+    ):
         name = f"{index:06d}"
-        assert recording.color is not None
-        write_picture(out / "color" / f"{name}.png", recording.color)
-        write_picture(out / "depth" / f"{name}.png", recording.depth)
+        assert labelled_frame.color is not None
+        write_image(out / "color" / f"{name}.png", labelled_frame.color)
+        write_image(out / "depth" / f"{name}.png", labelled_frame.depth)
         labels[name] = [
             hand_label(
                 hand.joints,
@@ -56,18 +60,18 @@ def main(arguments: list[str]) -> None:
                 CAMERA,
                 None if hand.held_corners is None else hand.held_corners[0],
             )
-            for hand in recording.hands
+            for hand in labelled_frame.hands
         ]
         if index < _SHEET_TILES:
-            tiles.append(_tile(recording, recording.color))
+            tiles.append(_tile(labelled_frame, labelled_frame.color))
     write_labels(out, labels, CAMERA)
-    write_picture(out / "contact-sheet.png", draw.contact_sheet(tiles, _SHEET_COLUMNS))
+    write_image(out / "contact-sheet.png", draw.contact_sheet(tiles, _SHEET_COLUMNS))
     print(f"Wrote {options.count} frames and contact-sheet.png to {out}", file=sys.stderr)
 
 
-def _tile(recording: Recording, color: np.ndarray) -> np.ndarray:
-    canvas = draw.shaded(DepthPicture.checked(recording.depth, CAMERA))
-    for hand in recording.hands:
+def _tile(labelled_frame: LabelledFrame, color: np.ndarray) -> np.ndarray:
+    canvas = draw.shaded(DepthImage.checked(labelled_frame.depth, CAMERA))
+    for hand in labelled_frame.hands:
         draw.draw_skeleton(canvas, CAMERA.project(hand.joints))
     return cv2.resize(
         np.vstack([color, canvas]), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA

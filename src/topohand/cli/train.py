@@ -12,7 +12,7 @@ import tyro
 from topohand.nn.cuda import has_fast_bfloat16, uses_cuda
 from topohand.runtime.networks import OBJECT_ESTIMATOR, SHIPPED
 from topohand.train.data.augmentation import Augmentation
-from topohand.train.distributed import Team, join_team
+from topohand.train.distributed import ProcessGroup, init_distributed
 from topohand.train.loop import is_finished, train
 from topohand.train.plan import Inputs
 from topohand.train.presets import FINE_TUNING, PRESETS
@@ -28,11 +28,14 @@ class Machine:
     """"auto" is mixed (bfloat16) on a GPU that supports it."""
 
     @contextmanager
-    def team(self) -> Iterator[tuple[Team, bool]]:
-        """This process's team, and whether it uses mixed precision."""
-        with join_team(uses_cuda(self.device)) as team:
+    def process_group(self) -> Iterator[tuple[ProcessGroup, bool]]:
+        """The process group, and whether it uses mixed precision."""
+        with init_distributed(uses_cuda(self.device)) as process_group:
             automatic = self.precision == "auto"
-            yield team, has_fast_bfloat16(team.device) if automatic else self.precision == "mixed"
+            yield (
+                process_group,
+                has_fast_bfloat16(process_group.device) if automatic else self.precision == "mixed",
+            )
 
 
 @dataclass(frozen=True)
@@ -60,19 +63,19 @@ def main(arguments: list[str]) -> None:
     }
     options = tyro.extras.overridable_config_cli(choices, prog="topohand train", args=arguments)
     inputs, runs = options.inputs, list(options.inputs.runs(options.recipe))
-    with options.machine.team() as (team, mixed):
+    with options.machine.process_group() as (process_group, mixed):
         # Finished folds are passed over, but a command with nothing left to do is refused.
         left = [run for run in runs if not is_finished(run[1], options.out / run[0])]
-        for fold, recipe, supplies in left or runs:
+        for fold, recipe, assets in left or runs:
             train(
                 recipe,
                 options.out / fold,
-                team,
-                supplies,
+                process_group,
+                assets,
                 mixed,
                 inputs.start_from,
                 options.checkpoint_seconds,
             )
-        if team.leads:
+        if process_group.is_main:
             then = f"evaluate {inputs.data} --model" if inputs.data else "export"
             print(f"Finished. Next: topohand {then} {options.out}", file=sys.stderr)

@@ -9,14 +9,14 @@ from pathlib import Path
 import tyro
 
 from topohand.errors import InputError
-from topohand.io.atomic import under_construction
-from topohand.pipeline.follow import Following, follow
+from topohand.io.atomic import atomic_path
+from topohand.pipeline.follow import InputOptions, follow
 from topohand.viewer import Viewer
 
 
 @dataclass(frozen=True)
-class View(Following):
-    """Show the picture, point cloud, skeletons, meshes and objects on a timeline in Rerun."""
+class View(InputOptions):
+    """Show the image, point cloud, skeletons, meshes and objects on a timeline in Rerun."""
 
     mesh: bool = True
     """Show each hand's mesh."""
@@ -32,6 +32,6 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"{out}: give --out a file ending in .rrd")
     if not out and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         raise InputError("there is no screen for a window; save to a file with --out FILE.rrd")
-    with under_construction(out) if out else nullcontext() as file, closing(Viewer(file)) as viewer:
+    with atomic_path(out) if out else nullcontext() as file, closing(Viewer(file)) as viewer:
         summary = follow(tracker, source, viewer.show)
     print(summary, file=sys.stderr)

@@ -9,7 +9,7 @@ import numpy as np
 from topohand.camera import Camera
 from topohand.datasets.nyu_icvl_msra_hands17 import millimetre_png
 from topohand.datasets.object_boxes import model_corners
-from topohand.datasets.records import ManoPose, Part, Sample, Split, inside, reading
+from topohand.datasets.records import ManoPose, Part, Sample, Split, find_in, reading
 from topohand.geometry import rotation_from_vector
 
 _SERIALS = (
@@ -22,7 +22,7 @@ _YCB_NUMBERS = (*range(2, 12), 19, 21, 24, 25, 35, 36, 37, 40, 51, 52, 61)
 
 def dexycb(root: Path, part: Part, variant: str) -> Split:
     """`variant` is the setup: s0 unless given."""
-    root, setup, parts = inside(root, "calibration").parent, variant or "s0", []
+    root, setup, parts = find_in(root, "calibration").parent, variant or "s0", []
     for subject in sorted(root.glob("*-subject-[0-9][0-9]")):
         for position, meta in enumerate(sorted(subject.glob("[!.]*/meta.yml"))):
             for camera, serial in enumerate(_SERIALS):
@@ -78,7 +78,7 @@ def _sample(root: Path, meta: Path, serial: str, is_seen: bool, frame: int) -> S
 
 @cache
 def _model(root: Path, number: int) -> Path:
-    return inside(root, f"models/{number:03d}_*/textured_simple.obj")
+    return find_in(root, f"models/{number:03d}_*/textured_simple.obj")
 
 
 @cache

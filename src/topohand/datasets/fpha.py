@@ -1,6 +1,6 @@
 """FPHA in its depth camera, and FP-HO, its part with object poses, in the colour camera.
 
-The two cameras are not registered, so each has only its own pictures.
+The two cameras are not registered, so each has only its own images.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 from topohand.camera import Camera
 from topohand.datasets.nyu_icvl_msra_hands17 import HANDS17_ORDER, SR300_CAMERA, millimetre_png
 from topohand.datasets.object_boxes import model_corners
-from topohand.datasets.records import Part, Sample, Split, inside, reading
+from topohand.datasets.records import Part, Sample, Split, find_in, reading
 from topohand.datasets.tables import NamedRows, read_words
 
 COLOR_CAMERA = Camera(1395.749023, 1395.749268, 935.732544, 540.681030, 1920, 1080)
@@ -35,7 +35,7 @@ def fpha(root: Path, part: Part, variant: str) -> Split:
         depth, seen = partial(millimetre_png, path), _is_seen(part, variant)
         return Sample(str(path), SR300_CAMERA, joints, read_depth=depth, is_seen=seen)
 
-    videos, sequences = inside(root, "Video_files"), _sequences(root, part, variant)
+    videos, sequences = find_in(root, "Video_files"), _sequences(root, part, variant)
     return Split.chain(
         [Split(len(x), partial(sample, name, x), [x.path]) for name, x in sequences.items()]
     )
@@ -59,8 +59,8 @@ def fp_ho(root: Path, part: Part, variant: str) -> Split:
             str(path), COLOR_CAMERA, joints, color_file=path, is_seen=seen, corners=corners
         )
 
-    videos, parts = inside(root, "Video_files"), []
-    objects = inside(root, "Object_6D_pose_annotation_v1_1", "Object_6D_pose_annotation_v1")
+    videos, parts = find_in(root, "Video_files"), []
+    objects = find_in(root, "Object_6D_pose_annotation_v1_1", "Object_6D_pose_annotation_v1")
     for sequence, skeletons in _sequences(root, part, variant).items():
         if (path := objects / sequence / "object_pose.txt").is_file():
             poses = NamedRows(path, 16)
@@ -72,14 +72,14 @@ def fp_ho(root: Path, part: Part, variant: str) -> Split:
 
 
 def _sequences(root: Path, part: Part, variant: str) -> dict[str, NamedRows]:
-    hands = inside(root, "Hand_pose_annotation_v1_1", "Hand_pose_annotation_v1")
+    hands = find_in(root, "Hand_pose_annotation_v1_1", "Hand_pose_annotation_v1")
     if variant:
         names = [
             x.parent.relative_to(hands).as_posix() for x in sorted(hands.glob("*/*/*/skeleton.txt"))
         ]
         names = [x for x in names if x.startswith(_TRAINING_SUBJECTS) == (part == "train")]
     else:
-        listing = inside(root, "data_split_action_recognition.txt")
+        listing = find_in(root, "data_split_action_recognition.txt")
         names = [words[0] for words in read_words(listing)]
         with reading(listing):
             border = names.index("Test")

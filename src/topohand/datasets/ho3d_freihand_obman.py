@@ -1,4 +1,4 @@
-"""HO-3D, FreiHAND and ObMan: colour pictures labelled with MANO, in metres."""
+"""HO-3D, FreiHAND and ObMan: colour images labelled with MANO, in metres."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from topohand.camera import Camera
 from topohand.datasets.object_boxes import model_corners
-from topohand.datasets.records import FROM_OPENGL, ManoPose, Part, Sample, Split, inside, reading
+from topohand.datasets.records import FROM_OPENGL, ManoPose, Part, Sample, Split, find_in, reading
 from topohand.datasets.submissions import read_json_array
 from topohand.datasets.tables import read_words
 from topohand.errors import InputError
@@ -25,7 +25,7 @@ _OBMAN_CAMERA = Camera(480, 480, 128, 128, 256, 256)
 
 def ho3d(root: Path, part: Part, variant: str) -> Split:
     """v2 or v3. Test frames have only their wrist, unless `evaluation_xyz.json` is there too."""
-    listing = inside(root, "train.txt" if part == "train" else "evaluation.txt")
+    listing = find_in(root, "train.txt" if part == "train" else "evaluation.txt")
     names, folder = [words[0] for words in read_words(listing)], listing.with_suffix("")
     truth = _test_labels(listing.parent, len(names)) if part == "test" else {}
 
@@ -66,7 +66,7 @@ def ho3d(root: Path, part: Part, variant: str) -> Split:
 def freihand(root: Path, part: Part, variant: str) -> Split:
     """Training has all four versions of each frame. Test labels are a download of their own."""
     name = "training" if part == "train" else "evaluation"
-    cameras_file = inside(root, f"{name}_K.json")
+    cameras_file = find_in(root, f"{name}_K.json")
     folder, cameras = cameras_file.parent, read_json_array(cameras_file, 3, 3)
     if part == "train":
         shapes = {"xyz": (21, 3), "mano": (1, 61)}
@@ -94,7 +94,7 @@ def freihand(root: Path, part: Part, variant: str) -> Split:
 
 def obman(root: Path, part: Part, variant: str) -> Split:
     """Corners need ShapeNetCore.v2, in the download's folder or beside it."""
-    metas = inside(root, f"{variant if variant and part == 'test' else part}/meta")
+    metas = find_in(root, f"{variant if variant and part == 'test' else part}/meta")
     frames, folder = sorted(path.stem for path in metas.glob("[!.]*.pkl")), metas.parent
     shapenet = next(
         (x for x in (y / "ShapeNetCore.v2" for y in folder.absolute().parents[:2]) if x.is_dir()),

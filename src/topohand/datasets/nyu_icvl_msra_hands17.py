@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.datasets.records import FROM_OPENGL, Part, Sample, Split, inside, reading
+from topohand.datasets.records import FROM_OPENGL, Part, Sample, Split, find_in, reading
 from topohand.datasets.tables import NamedRows, read_words
 from topohand.io.images import read_color, read_depth
 
@@ -40,7 +40,7 @@ def nyu(root: Path, part: Part, variant: str) -> Split:
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
-    labels = inside(root, f"{part}/joint_data.mat")
+    labels = find_in(root, f"{part}/joint_data.mat")
     with reading(labels):
         try:
             stored = loadmat(labels, variable_names=["joint_xyz"])["joint_xyz"]
@@ -62,7 +62,7 @@ def nyu(root: Path, part: Part, variant: str) -> Split:
 
 
 def icvl(root: Path, part: Part, variant: str) -> Split:
-    """With the rotated copies. The few training pictures that the download lacks are unlabelled."""
+    """With the rotated copies. The few training images that the download lacks are unlabelled."""
     names = (
         ["Training/labels.txt"] if part == "train" else [f"Testing/test_seq_{n}.txt" for n in "12"]
     )
@@ -71,18 +71,18 @@ def icvl(root: Path, part: Part, variant: str) -> Split:
         name, uvd = rows[index]
         path = rows.path.parent / "Depth" / name
         is_there = part == "test" or (path.is_file() and path.stat().st_size > 0)
-        joints = ICVL_CAMERA.lift(uvd.reshape(16, 3) / [1, 1, 1000]) if is_there else None
+        joints = ICVL_CAMERA.unproject(uvd.reshape(16, 3) / [1, 1, 1000]) if is_there else None
         return Sample(
             str(path), ICVL_CAMERA, joints, True, read_depth=partial(millimetre_png, path)
         )
 
-    tables = [NamedRows(inside(root, name), 48) for name in names]
+    tables = [NamedRows(find_in(root, name), 48) for name in names]
     return Split.chain([Split(len(rows), partial(sample, rows), [rows.path]) for rows in tables])
 
 
 def msra(root: Path, part: Part, variant: str) -> Split:
     """`variant` is the subject who is left out to be tested on; without one, all are tested."""
-    folder = inside(root, "P0").parent
+    folder = find_in(root, "P0").parent
     tested = [variant] if variant else MSRA_SUBJECTS
     subjects = [x for x in MSRA_SUBJECTS if (x in tested) == (part == "test")]
     gestures = [folder / subject / gesture for subject in subjects for gesture in _MSRA_GESTURES]
@@ -119,9 +119,9 @@ def _msra_depth(path: Path) -> np.ndarray:
 def hands17(root: Path, part: Part, variant: str) -> Split:
     """The frame task. The variant "holdout" tests on the end of the training set instead."""
     if part == "test" and not variant:
-        boxes = NamedRows(inside(root, "frame/BoundingBox.txt"), 4)
+        boxes = NamedRows(find_in(root, "frame/BoundingBox.txt"), 4)
         return Split(len(boxes), partial(_boxed_sample, boxes), [boxes.path])
-    rows = NamedRows(inside(root, "training/Training_Annotation.txt"), 63)
+    rows = NamedRows(find_in(root, "training/Training_Annotation.txt"), 63)
     trained = int(len(rows) * (1 - _HELD_OUT)) if variant else len(rows)
     chosen = range(trained) if part == "train" else range(trained, len(rows))
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.camera import Camera
-from topohand.datasets.records import Part, Sample, Split, inside, reading
+from topohand.datasets.records import Part, Sample, Split, find_in, reading
 from topohand.errors import InputError
 from topohand.images.depth import default_scale
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 from topohand.io.images import read_depth
 from topohand.io.sources.folders import FrameFiles, find_frames
 
@@ -21,7 +21,7 @@ _LONGEST_HAND = 0.5
 
 def own(root: Path, part: Part, variant: str) -> Split:
     """A sample for each hand that has joints. A folder may hold `train/` and `test/`."""
-    labels = inside(root / part if (root / part).is_dir() else root, "labels.json")
+    labels = find_in(root / part if (root / part).is_dir() else root, "labels.json")
     camera = Camera.load(labels.with_name("camera.json"))
     frames = {frame.path.stem: frame for frame in find_frames(labels.parent)}
     if camera.depth_camera:
@@ -29,7 +29,7 @@ def own(root: Path, part: Part, variant: str) -> Split:
     with reading(labels):
         named = dict(json.loads(labels.read_bytes())).items()
         if missing := next((name for name, _ in named if name not in frames), None):
-            raise InputError(f"labels {missing}, but there is no picture of that name; add it")
+            raise InputError(f"labels {missing}, but there is no image of that name; add it")
         samples = [
             _sample(frames[name], camera, x)
             for name, hands in named
@@ -80,9 +80,9 @@ def hand_label(
 
 
 def write_labels(folder: Path, labels: dict[str, list[dict[str, Any]]], camera: Camera) -> None:
-    """`labels` holds the hands of each picture, under the picture's name without its suffix."""
+    """`labels` holds the hands of each image, under the image's name without its suffix."""
     matrix = [camera.fx, 0, 0, 0, camera.fy, 0, camera.cx, camera.cy, 1]
     open3d = {"width": camera.width, "height": camera.height, "intrinsic_matrix": matrix}
     for name, content in (("camera.json", open3d), ("labels.json", labels)):
-        with replacing(folder / name) as file:
+        with atomic_write(folder / name) as file:
             file.write(json.dumps(content).encode() + b"\n")

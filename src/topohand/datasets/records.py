@@ -12,9 +12,9 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.camera import Camera
-from topohand.errors import InputError, about, decoding
-from topohand.images.color import ColorPicture
-from topohand.images.depth import DepthPicture
+from topohand.errors import InputError, decoding, error_context
+from topohand.images.color import ColorImage
+from topohand.images.depth import DepthImage
 from topohand.io.images import read_color
 
 Part = Literal["train", "test"]
@@ -31,7 +31,7 @@ class ManoPose:
 
 @dataclass(frozen=True)
 class Sample:
-    """One hand in one frame. Its pictures are read only when asked for."""
+    """One hand in one frame. Its images are read only when asked for."""
 
     name: str
     camera: Camera
@@ -47,15 +47,13 @@ class Sample:
     mano: ManoPose | None = None
     corners: Float[np.ndarray, "8 3"] | None = None
 
-    def picture(self, color: bool) -> ColorPicture | DepthPicture:
+    def image(self, color: bool) -> ColorImage | DepthImage:
         if color and self.color_file:
-            return ColorPicture(read_color(self.color_file).values, self.camera)
+            return ColorImage(read_color(self.color_file).values, self.camera)
         if not color and self.read_depth:
-            return DepthPicture(
-                np.ascontiguousarray(self.read_depth(), np.float32), 1.0, self.camera
-            )
+            return DepthImage(np.ascontiguousarray(self.read_depth(), np.float32), 1.0, self.camera)
         kind = "colour" if color else "depth"
-        raise InputError(f"{self.name}: has no {kind} picture; choose a network of the other kind")
+        raise InputError(f"{self.name}: has no {kind} image; choose a network of the other kind")
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ def stacked(rows: Sequence[np.ndarray | None]) -> np.ndarray | None:
     return np.stack([blank if row is None else row for row in rows])
 
 
-def inside(root: Path, *names: str) -> Path:
+def find_in(root: Path, *names: str) -> Path:
     """The first of `names` that exists, in `root` or in the one folder that it was unpacked to."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder; check the path")
@@ -114,5 +112,5 @@ def inside(root: Path, *names: str) -> Path:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Whatever is wrong with the file's content becomes one line that names it."""
-    with about(path), decoding("the benchmark's own layout"):
+    with error_context(path), decoding("the benchmark's own layout"):
         yield

@@ -40,7 +40,7 @@ class TextRows:
         if self.may_skip_frames:
             rows = _placed(rows, frames, paths[0])
         points = rows.reshape(-1, len(self.order), 3)[:, self.order]
-        return Poses(self.camera.lift(points / [1, 1, 1000]) if self.camera else points / 1000)
+        return Poses(self.camera.unproject(points / [1, 1, 1000]) if self.camera else points / 1000)
 
     def write(self, file: BinaryIO, poses: Poses) -> None:
         points = 1000 * poses.joints[:, np.argsort(self.order)]

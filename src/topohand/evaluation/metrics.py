@@ -10,7 +10,7 @@ from topohand.geometry import length
 from topohand.geometry.box import CORNER_ORDERS
 from topohand.geometry.skeleton import HAND, MIDDLE_KNUCKLE, WRIST, Skeleton
 
-Figures = dict[str, Any]
+Metrics = dict[str, Any]
 Points = Float[np.ndarray, "frames points 3"]
 
 SUCCESS_MM = np.arange(81)
@@ -25,7 +25,7 @@ def compare(
     skeleton: Skeleton,
     is_seen: Bool[np.ndarray, "frames"] | None = None,
     cameras: Float[np.ndarray, "frames 3 3"] | None = None,
-) -> Figures:
+) -> Metrics:
     """Every figure that these predictions and labels allow. Unlabelled points are left out."""
     errors = _errors(predicted.joints, truth.joints)
     labelled, whole = np.isfinite(errors).any(1), np.isfinite(errors).all(1)
@@ -87,7 +87,7 @@ def f_scores(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.mean(scores, axis=0)
 
 
-def _joint_figures(errors: np.ndarray, skeleton: Skeleton) -> Figures:
+def _joint_figures(errors: np.ndarray, skeleton: Skeleton) -> Metrics:
     by_joint = zip(skeleton.names, errors.T, strict=True)
     success = _shares(np.nanmax(errors, axis=1), SUCCESS_MM)
     return {
@@ -101,7 +101,7 @@ def _joint_figures(errors: np.ndarray, skeleton: Skeleton) -> Figures:
     }
 
 
-def _aligned_figures(joints: Points, truth: Points, skeleton: Skeleton) -> Figures:
+def _aligned_figures(joints: Points, truth: Points, skeleton: Skeleton) -> Metrics:
     aligned = {"procrustes": _errors(procrustes(joints, truth), truth)}
     if skeleton is HAND:
         palm, true_palm = (length(x[:, MIDDLE_KNUCKLE] - x[:, WRIST]) for x in (joints, truth))
@@ -120,11 +120,11 @@ def _aligned_figures(joints: Points, truth: Points, skeleton: Skeleton) -> Figur
     return figures
 
 
-def _mesh_figures(vertices: Any, truth: Any, joints: Points, true_joints: Points) -> Figures:
+def _mesh_figures(vertices: Any, truth: Any, joints: Points, true_joints: Points) -> Metrics:
     """A mesh of other vertices is aligned by its joints, and gets only F-scores."""
     alike = vertices.shape == truth.shape
     aligned = procrustes(vertices, truth) if alike else procrustes(joints, true_joints, vertices)
-    figures: Figures = {}
+    figures: Metrics = {}
     for prefix, mesh in (("", vertices), ("procrustes_", aligned)):
         if alike:
             errors = _errors(mesh, truth)
@@ -139,11 +139,11 @@ def _mesh_figures(vertices: Any, truth: Any, joints: Points, true_joints: Points
     return figures
 
 
-def _object_figures(corners: Points, truth: Points, cameras: np.ndarray | None) -> Figures:
+def _object_figures(corners: Points, truth: Points, cameras: np.ndarray | None) -> Metrics:
     any_order = np.min(
         [_errors(corners, truth[:, order]).mean(1) for order in CORNER_ORDERS], axis=0
     )
-    figures: Figures = {
+    figures: Metrics = {
         "corner_error_mm": _mean(_errors(corners, truth)),
         "corner_error_in_any_order_mm": _mean(any_order),
     }

@@ -1,4 +1,4 @@
-"""The papers' plots of a benchmark's figures, and pictures of its worst frames."""
+"""The papers' plots of a benchmark's figures, and images of its worst frames."""
 
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from topohand import draw
 from topohand.datasets.records import Poses, Sample, Split
 from topohand.evaluation import metrics
 from topohand.geometry.skeleton import Skeleton
-from topohand.images.depth import DepthPicture
-from topohand.io.atomic import replacing
-from topohand.io.images import write_picture
+from topohand.images.depth import DepthImage
+from topohand.io.atomic import atomic_write
+from topohand.io.images import write_image
 
 _CURVES = {
     "success_rate": (
@@ -28,7 +28,7 @@ _WORST_FRAMES, _TILE = 12, 256
 _TRUE_COLOUR, _PREDICTED_COLOUR = (74, 214, 109), (255, 92, 82)
 
 
-def plot_figures(folder: Path, methods: dict[str, metrics.Figures]) -> None:
+def plot_figures(folder: Path, methods: dict[str, metrics.Metrics]) -> None:
     """Per-joint bars and each curve, with all the `methods` together."""
     for key, (thresholds, across, up) in _CURVES.items():
         axes = Figure((6, 4.5), layout="constrained").subplots()
@@ -93,14 +93,14 @@ def draw_worst_frames(
         for row in worst
     ]
     if tiles:
-        write_picture(path, draw.contact_sheet(tiles, 4))
+        write_image(path, draw.contact_sheet(tiles, 4))
 
 
 def _tile(
     sample: Sample, truth: np.ndarray, predicted: np.ndarray, skeleton: Skeleton, caption: str
 ) -> np.ndarray:
-    picture = sample.picture(color=sample.color_file is not None)
-    canvas = draw.shaded(picture) if isinstance(picture, DepthPicture) else picture.values
+    image = sample.image(color=sample.color_file is not None)
+    canvas = draw.shaded(image) if isinstance(image, DepthImage) else image.values
     pixels = sample.camera.project(truth)
     zoom = _TILE / (1.6 * np.ptp(pixels, axis=0).max() + 1)
     shift = _TILE / 2 - zoom * (pixels.min(0) + pixels.max(0)) / 2
@@ -111,7 +111,7 @@ def _tile(
     return tile
 
 
-def _label(method: str, figures: metrics.Figures) -> str:
+def _label(method: str, figures: metrics.Metrics) -> str:
     # Matplotlib would read text between dollar signs as mathematics, and hide a leading underscore.
     text = " " * method.startswith("_") + method.replace("$", r"\$")
     return f"{text} ({figures['mean_error_mm']:.2f} mm)" if "mean_error_mm" in figures else text
@@ -120,5 +120,5 @@ def _label(method: str, figures: metrics.Figures) -> str:
 def _save(axes: Axes, path: Path) -> None:
     figure = axes.get_figure(root=True)
     assert figure
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=130)

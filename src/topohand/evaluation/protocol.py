@@ -11,8 +11,8 @@ from topohand.datasets.records import Poses, Split, stacked
 from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
 from topohand.evaluation.crop_centres import Centres
-from topohand.evaluation.metrics import Figures, compare
-from topohand.evaluation.runner import Answer, Candidate, collected
+from topohand.evaluation.metrics import Metrics, compare
+from topohand.evaluation.runner import BenchmarkRunner, Prediction, collected
 from topohand.hand_model import HandModel
 from topohand.runtime.networks import Network, check_hand_model, weights_files
 
@@ -37,13 +37,13 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Method:
+class MethodResult:
     name: str
     poses: Poses
     protocol: dict[str, Any]
     """What a reader must know to compare its figures with others."""
 
-    def figures(self, dataset: Dataset, labels: Labels) -> Figures:
+    def figures(self, dataset: Dataset, labels: Labels) -> Metrics:
         scores = compare(
             self.poses, labels.poses, dataset.benchmark.skeleton, labels.is_seen, labels.cameras
         )
@@ -64,7 +64,7 @@ def read_labels(dataset: Dataset, files: list[Path]) -> Labels:
     return Labels(poses, np.arange(_NYU_TEST_FRAMES) < NYU_FIRST_UNSEEN if is_whole_nyu else None)
 
 
-def read_method(dataset: Dataset, path: Path, labels: Labels) -> Method:
+def read_method(dataset: Dataset, path: Path, labels: Labels) -> MethodResult:
     truth = labels.poses.joints
     poses = dataset.benchmark.exchange.read([path], len(truth))
     if len(poses.joints) != len(truth):
@@ -76,7 +76,7 @@ def read_method(dataset: Dataset, path: Path, labels: Labels) -> Method:
         raise InputError(
             f"{path}: has no numbers for frame {gaps[0]}; give every labelled frame some"
         )
-    return Method(str(path), poses, {"centres": "not stated in the file"})
+    return MethodResult(str(path), poses, {"centres": "not stated in the file"})
 
 
 def estimator_in(model: Path, hand_model: HandModel) -> Network:
@@ -93,30 +93,30 @@ def estimator_in(model: Path, hand_model: HandModel) -> Network:
 def run_method(
     dataset: Dataset,
     name: str,
-    candidates: list[Candidate],
+    runners: list[BenchmarkRunner],
     centres: str,
     mapped: bool,
-) -> Method:
-    """`candidates` has one for each of the dataset's folds. Other joints are always `mapped`."""
-    benchmark, answers, blind = dataset.benchmark, list[Answer](), 0
-    for candidate, fold in zip(candidates, dataset.folds().values(), strict=True):
+) -> MethodResult:
+    """`runners` has one for each of the dataset's folds. Other joints are always `mapped`."""
+    benchmark, predictions, blind = dataset.benchmark, list[Prediction](), 0
+    for runner, fold in zip(runners, dataset.folds().values(), strict=True):
         split = fold.open("test")
-        candidate.check_unseen(fold)
-        fold_answers, fold_blind = candidate.run(split, Centres(centres, fold, "test", split))
-        if mapped := mapped or candidate.skeleton is not benchmark.skeleton:
-            joint_map = candidate.joint_map(fold)
-            fold_answers = [
-                Answer(joint_map @ x.joints, x.vertices, x.corners) for x in fold_answers
+        runner.check_unseen(fold)
+        fold_predictions, fold_blind = runner.run(split, Centres(centres, fold, "test", split))
+        if mapped := mapped or runner.skeleton is not benchmark.skeleton:
+            joint_map = runner.joint_map(fold)
+            fold_predictions = [
+                Prediction(joint_map @ x.joints, x.vertices, x.corners) for x in fold_predictions
             ]
-        answers, blind = answers + fold_answers, blind + fold_blind
+        predictions, blind = predictions + fold_predictions, blind + fold_blind
     source = {"truth": "the true joints", "detector": "our detector"}.get(centres, centres)
     protocol: dict[str, Any] = {
-        "centres": "none: the whole frame" if candidate.sees_whole_frame else source
+        "centres": "none: the whole frame" if runner.sees_whole_frame else source
     }
     if blind:
         protocol["frames_without_a_centre"] = blind
     if mapped:
         protocol["joint_map"] = "fitted on the training labels"
-    if benchmark.gives_wrist and candidate.reads_color:
+    if benchmark.gives_wrist and runner.reads_color:
         protocol["wrist"] = "moved onto the one that the benchmark gives"
-    return Method(name, collected(answers, len(benchmark.skeleton.names)), protocol)
+    return MethodResult(name, collected(predictions, len(benchmark.skeleton.names)), protocol)

@@ -1,31 +1,31 @@
 """Vectors, rotations, the skeleton and boxes, for NumPy and torch alike."""
 
 from topohand.geometry.rotations import (
-    best_turn,
+    compose_swing_twist,
     cross,
-    frame,
+    fit_rotation,
     length,
     nearest_rotation,
+    orthonormal_basis,
     rotation_from_quaternion,
     rotation_from_vector,
+    rotvec_between,
     sideways_gap,
-    turn_between,
-    twisted,
     unit,
     vertex_normals,
 )
 
 __all__ = [
-    "best_turn",
+    "compose_swing_twist",
     "cross",
-    "frame",
+    "fit_rotation",
     "length",
     "nearest_rotation",
+    "orthonormal_basis",
     "rotation_from_quaternion",
     "rotation_from_vector",
+    "rotvec_between",
     "sideways_gap",
-    "turn_between",
-    "twisted",
     "unit",
     "vertex_normals",
 ]

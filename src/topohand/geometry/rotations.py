@@ -28,7 +28,7 @@ def sideways_gap(a: Float[Array, "... 3"], b: Float[Array, "... 3"]) -> Array:
     return length(unit(a) - unit(b)) * namespace(a).minimum(length(a), length(b))
 
 
-def frame(x: Float[Array, "*batch 3"], near_y: Float[Array, "*batch 3"]) -> Array:
+def orthonormal_basis(x: Float[Array, "*batch 3"], near_y: Float[Array, "*batch 3"]) -> Array:
     """The rotation whose first column lies along `x` and whose second is closest to `near_y`."""
     x = unit(x)
     z = unit(cross(x, near_y))
@@ -58,7 +58,7 @@ def rotation_from_quaternion(xyzw: Float[np.ndarray, "4"]) -> Float[np.ndarray, 
     return rotation_from_vector(_turn(xyzw[:3], xyzw[3:]))
 
 
-def turn_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Array:
+def rotvec_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Array:
     """The axis-angle vector of the shortest turn from one direction to another."""
     normal = cross(start, end)
     angle = namespace(normal).arctan2(length(normal), (start * end).sum(-1))
@@ -70,7 +70,9 @@ def nearest_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "3 3
     return u * [1, 1, np.linalg.det(u @ vt)] @ vt
 
 
-def twisted(swing: Float[np.ndarray, "n 3"], like: np.ndarray, axis: np.ndarray) -> np.ndarray:
+def compose_swing_twist(
+    swing: Float[np.ndarray, "n 3"], like: np.ndarray, axis: np.ndarray
+) -> np.ndarray:
     """A twist about the unit `axis`, as large as that in `like`, then `swing`; all axis-angle."""
     (swing_sine, swing_cosine), (sine, cosine) = _quaternion(swing), _quaternion(like)
     sine = axis * (sine * axis).sum(-1, keepdims=True)
@@ -78,7 +80,7 @@ def twisted(swing: Float[np.ndarray, "n 3"], like: np.ndarray, axis: np.ndarray)
     return _turn(product, swing_cosine * cosine - (swing_sine * sine).sum(-1, keepdims=True))
 
 
-def best_turn(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]) -> np.ndarray:
+def fit_rotation(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]) -> np.ndarray:
     """The axis-angle vector that best lines up two sets of points, by Davenport's quaternion."""
     source = source - source.mean(0)
     products, torque = target.T @ source, cross(source, target).sum(0)

@@ -98,6 +98,6 @@ def hand_length(joints: Float[Array, "*batch 21 3"]) -> Array:
     return bones.sum(-1) * _MIDDLE_FINGER_SHARE
 
 
-def resized(joints: Float[Array, "*batch 21 3"], to: float = AVERAGE_HAND_LENGTH) -> Array:
+def scale_to_length(joints: Float[Array, "*batch 21 3"], to: float = AVERAGE_HAND_LENGTH) -> Array:
     """The hand of length `to` that looks the same from the camera: nearer or farther in step."""
     return joints * (to / hand_length(joints))[..., None, None]

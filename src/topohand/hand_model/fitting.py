@@ -10,7 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from topohand.arrays import Float
-from topohand.geometry import best_turn, length, rotation_from_vector, turn_between, twisted, unit
+from topohand.geometry import (
+    compose_swing_twist,
+    fit_rotation,
+    length,
+    rotation_from_vector,
+    rotvec_between,
+    unit,
+)
 from topohand.geometry.skeleton import WRIST, hand_length
 from topohand.hand import Mesh
 from topohand.hand_model.layer import (
@@ -78,7 +85,9 @@ class MeshFitter:
         for level, parts in enumerate(np.transpose(FINGER_PARTS)):
             bones = rig[:, level + 1] - rig[:, level]
             wanted = ((goals[:, level + 1] - pivots)[:, None] @ rotation)[:, 0]
-            turns[parts] = twisted(turn_between(bones, wanted), turns[parts], unit(bones))
+            turns[parts] = compose_swing_twist(
+                rotvec_between(bones, wanted), turns[parts], unit(bones)
+            )
             bone_lengths[parts] = (length(wanted) / length(bones)).clip(_SHORTEST, _LONGEST)
             rotation = rotation @ rotation_from_vector(turns[parts])
             pivots = pivots + (rotation @ bones[..., None])[..., 0] * bone_lengths[parts, None]
@@ -100,7 +109,7 @@ class MeshFitter:
         """The change of build, in standard deviations, and the palm's axis-angle rotation."""
         centred, change = target - target.mean(0), np.zeros(11)
         for _ in range(2):
-            turn = best_turn(expected + self._basis[_PALM] @ change, centred)
+            turn = fit_rotation(expected + self._basis[_PALM] @ change, centred)
             misfit = centred @ rotation_from_vector(turn) - expected
             change = (self._build_from_misfit @ misfit.reshape(-1)).clip(-3, 3)
         return change, turn

@@ -13,7 +13,7 @@ from importlib.resources import files
 import numpy as np
 
 from topohand.arrays import Array, Bool, Float, Int, constant, namespace
-from topohand.geometry import frame, rotation_from_vector, unit
+from topohand.geometry import orthonormal_basis, rotation_from_vector, unit
 from topohand.geometry.skeleton import Skeleton
 
 PARTS = 16
@@ -219,7 +219,7 @@ class HandModel:
 
 def bone_axes(bones: Float[np.ndarray, "16 3"], backs: Float[np.ndarray, "16 3"]) -> np.ndarray:
     """`HandModel.pivot_axes`, for parts that lie along `bones` and curl away from `backs`."""
-    return frame(bones, backs)[..., ::-1] * [-1, 1, 1]
+    return orthonormal_basis(bones, backs)[..., ::-1] * [-1, 1, 1]
 
 
 def bone_ends(joints: Float[np.ndarray, "21 3"]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""A colour picture with its camera, and views of it whose cost does not grow with its size."""
+"""A colour image with its camera, and views of it whose cost does not grow with its size."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from topohand.errors import InputError
 _LONGEST_SIDE = 32_000
 """OpenCV warps nothing longer."""
 _MOST_SAMPLES = 3
-"""Along each side of a pixel, when a view is coarser than the picture."""
+"""Along each side of a pixel, when a view is coarser than the image."""
 
 
 def rgb_array(color: Array) -> UInt8[np.ndarray, "height width 3"]:
@@ -30,16 +30,16 @@ def rgb_array(color: Array) -> UInt8[np.ndarray, "height width 3"]:
             "will do too"
         )
     if max(values.shape) > _LONGEST_SIDE:
-        raise InputError(f"the picture has a side of over {_LONGEST_SIDE} pixels; shrink or cut it")
+        raise InputError(f"the image has a side of over {_LONGEST_SIDE} pixels; shrink or cut it")
     rgb = channels.repeat(3, axis=2) if channels.shape[2] == 1 else channels[..., :3]
     return np.ascontiguousarray(rgb)
 
 
-# OpenCV takes longer to import than a depth picture takes to predict, so it waits for colour.
+# OpenCV takes longer to import than a depth image takes to predict, so it waits for colour.
 
 
 @dataclass(frozen=True)
-class ColorPicture:
+class ColorImage:
     values: UInt8[np.ndarray, "height width 3"]
     """RGB."""
     camera: Camera
@@ -47,7 +47,7 @@ class ColorPicture:
     def view(
         self, pixels_from_view: Float[np.ndarray, "3 3"], size: int
     ) -> UInt8[np.ndarray, "size size 3"]:
-        """A square seen through a homography and the lens, black beyond the picture's edges."""
+        """A square seen through a homography and the lens, black beyond the image's edges."""
         import cv2
 
         middle, beside = [[size / 2, size / 2, 1], [size / 2 + 1, size / 2, 1]] @ pixels_from_view.T
@@ -67,10 +67,10 @@ class ColorPicture:
             warped = cv2.warpPerspective(self.values, fine, fine_size, flags=flags)
         return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
 
-    def zoomed(self, zoom: float) -> "ColorPicture":
+    def zoomed(self, zoom: float) -> "ColorImage":
         return self.resized(*(max(1, round(side * zoom)) for side in self.values.shape[1::-1]))
 
-    def resized(self, width: int, height: int) -> "ColorPicture":
+    def resized(self, width: int, height: int) -> "ColorImage":
         import cv2
 
         size, values = (self.values.shape[1], self.values.shape[0]), self.values
@@ -78,4 +78,4 @@ class ColorPicture:
             values = cv2.resize(values, (2 * width, 2 * height))
         # Linear interpolation to half the size is the mean of each 2 x 2 block.
         values = cv2.resize(values, (width, height))
-        return ColorPicture(values, self.camera.resized(size, (width, height)))
+        return ColorImage(values, self.camera.resized(size, (width, height)))

@@ -2,7 +2,7 @@
 
 It is rolled so that the hand points up, mirrored for a left hand, and zoomed so that a cube of
 fixed size fills it. Networks see only this view, so one set of weights serves every lens, every
-place in the picture and both sides. Their coordinates are *crop units*: the two picture axes and
+place in the image and both sides. Their coordinates are *crop units*: the two image axes and
 the depth, each running from -1 to 1 across the cube.
 """
 
@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from topohand.arrays import Array, Bool, Float, UInt8, constant, namespace
-from topohand.geometry import frame, length
-from topohand.images.color import ColorPicture
-from topohand.images.depth import DepthPicture
+from topohand.geometry import length, orthonormal_basis
+from topohand.images.color import ColorImage
+from topohand.images.depth import DepthImage
 
 WHOLE_FRAME_ORIGIN = (0.0, 0.0, 0.55)
 """A network that sees whole frames answers in half cubes from this point of the camera frame."""
@@ -36,23 +36,23 @@ class Crop:
     """Metres from the camera to the cube's centre."""
 
     @classmethod
-    def aim(
+    def look_at(
         cls,
         rule: CropRule,
         centre: Float[Array, "*batch 3"],
         heading: Float[Array, "*batch 3"],
         mirrored: Bool[Array, "*batch"],
     ) -> "Crop":
-        """Look at `centre`, with the direction `heading` pointing up in the picture."""
+        """Look at `centre`, with the direction `heading` pointing up in the image."""
         xp = namespace(centre)
-        axes = frame(centre, -heading)
+        axes = orthonormal_basis(centre, -heading)
         forward, down, left = axes[..., 0], axes[..., 1], axes[..., 2]
         right = xp.where(mirrored[..., None], left, -left)
         return cls(rule, xp.stack([right, down, forward], axis=-2), length(centre))
 
     @property
     def focal(self) -> Float[Array, "*batch"]:
-        """In pixels. The principal point is the middle of the picture."""
+        """In pixels. The principal point is the middle of the image."""
         return self.distance * (self.rule.size / self.rule.cube)
 
     def encode(self, points_cam: Float[Array, "*batch n 3"]) -> Float[Array, "*batch n 3"]:
@@ -70,13 +70,13 @@ class Crop:
         return namespace(depth).concat(points, axis=-1) @ self.crop_from_camera
 
     def encode_depth(self, depth: Float[Array, "*batch h w"]) -> Float[Array, "*batch h w"]:
-        """This camera's depth picture in crop units. No reading (0) counts as far away."""
+        """This camera's depth image in crop units. No reading (0) counts as far away."""
         centred = (depth - self.distance[..., None, None]) / (self.rule.cube / 2)
         return namespace(depth).where(depth > 0, centred.clip(-1, 1), 1.0)
 
-    def cut(self, picture: DepthPicture) -> Float[Array, "*batch size size"]:
-        """What this camera sees of the real one's picture, in crop units."""
-        xp, size, camera = namespace(self.distance), self.rule.size, picture.camera
+    def cut(self, image: DepthImage) -> Float[Array, "*batch size size"]:
+        """What this camera sees of the real one's image, in crop units."""
+        xp, size, camera = namespace(self.distance), self.rule.size, image.camera
         steps = xp.arange(size, dtype=xp.float32, device=self.distance.device) - (size - 1) / 2
         pixels_from_crop = constant(camera.matrix(), like=self.distance) @ self.crop_from_camera.mT
         columns = xp.asarray(pixels_from_crop, dtype=xp.float32)[..., None, None, :]
@@ -85,11 +85,11 @@ class Crop:
         # A ray's length along the real axis, for each metre along the crop's.
         forward = rays[..., 2, :, :].clip(1e-6, None)
         pixels = camera.distort(rays[..., 0, :, :] / forward, rays[..., 1, :, :] / forward)
-        depth = picture.sample(*pixels)
+        depth = image.sample(*pixels)
         return xp.asarray(self.encode_depth(depth / forward), dtype=xp.float32)
 
-    def cut_color(self, picture: ColorPicture) -> UInt8[np.ndarray, "size size 3"]:
-        """What this one camera sees of the real one's picture."""
+    def cut_color(self, image: ColorImage) -> UInt8[np.ndarray, "size size 3"]:
+        """What this one camera sees of the real one's image."""
         size, middle = self.rule.size, (self.rule.size - 1) / 2
         rays = [[1, 0, -middle], [0, 1, -middle], [0, 0, self.focal]]
-        return picture.view(picture.camera.matrix() @ self.crop_from_camera.T @ rays, size)
+        return image.view(image.camera.matrix() @ self.crop_from_camera.T @ rays, size)

@@ -1,4 +1,4 @@
-"""A depth picture in its sensor's own unit, converted to metres only where it is sampled."""
+"""A depth image in its sensor's own unit, converted to metres only where it is sampled."""
 
 from dataclasses import dataclass
 
@@ -34,25 +34,25 @@ def depth_array(depth: Array) -> Shaped[np.ndarray, "height width"]:
 
 
 @dataclass(frozen=True)
-class DepthPicture:
+class DepthImage:
     values: Shaped[Array, "height width"]
     scale: float
     """Metres per unit."""
     camera: Camera
 
     @classmethod
-    def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> "DepthPicture":
+    def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> "DepthImage":
         """Wrap a user's array, or say what is wrong with it."""
         values = depth_array(depth)
-        camera.check_picture(*values.shape)
+        camera.check_image(*values.shape)
         return cls(values, scale or default_scale(values.dtype, camera), camera)
 
     def metres(self) -> np.ndarray:
-        """The whole picture; 0 without a reading."""
+        """The whole image; 0 without a reading."""
         return self._metres(self.values)
 
     def sample(self, u: Array, v: Array) -> Array:
-        """Metres at the pixels nearest to (u, v); 0 outside the picture or without a reading."""
+        """Metres at the pixels nearest to (u, v); 0 outside the image or without a reading."""
         xp, (height, width) = namespace(u), self.values.shape
         column, row = u.round(), v.round()
         inside_column, inside_row = column.clip(0, width - 1), row.clip(0, height - 1)

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.images.color import ColorPicture, rgb_array
-from topohand.images.depth import DepthPicture, depth_array
+from topohand.images.color import ColorImage, rgb_array
+from topohand.images.depth import DepthImage, depth_array
 from topohand.images.registration import registered
 
 
 @dataclass(frozen=True)
 class Frame:
-    color: ColorPicture | None
-    depth: DepthPicture | None
+    color: ColorImage | None
+    depth: DepthImage | None
     camera: Camera
-    """The caller's, or a guess. A picture of another size has its own, resized from this one."""
+    """The caller's, or a guess. An image of another size has its own, resized from this one."""
 
     @classmethod
     def checked(
@@ -28,34 +28,34 @@ class Frame:
         """Wrap a user's arrays, or say what is wrong with them."""
         if depth is None:
             if color is None:
-                raise InputError("no picture was given; pass color=..., depth=..., or both")
+                raise InputError("no image was given; pass color=..., depth=..., or both")
             rgb = rgb_array(color)
             camera = camera or Camera.guess(*_size(rgb))
-            camera.check_picture(*rgb.shape[:2])
-            return cls(ColorPicture(rgb, camera), None, camera)
+            camera.check_image(*rgb.shape[:2])
+            return cls(ColorImage(rgb, camera), None, camera)
         if camera is None:
             raise InputError("depth needs a camera; use HandTracker(Camera(fx, fy, cx, cy))")
         if sensor := camera.depth_camera:
             sensor = replace(sensor, depth_scale=sensor.depth_scale or camera.depth_scale)
-            seen = registered(DepthPicture.checked(depth, sensor, depth_scale), camera)
+            seen = registered(DepthImage.checked(depth, sensor, depth_scale), camera)
             return cls(
                 None if color is None else cls.checked(color, None, camera).color, seen, camera
             )
         if color is None:
-            return cls(None, DepthPicture.checked(depth, camera, depth_scale), camera)
+            return cls(None, DepthImage.checked(depth, camera, depth_scale), camera)
 
         rgb, depth = rgb_array(color), depth_array(depth)
         color_camera, depth_camera = _cameras(camera, _size(rgb), _size(depth))
-        depth_picture = DepthPicture.checked(depth, depth_camera, depth_scale)
-        return cls(ColorPicture(rgb, color_camera), depth_picture, camera)
+        depth_image = DepthImage.checked(depth, depth_camera, depth_scale)
+        return cls(ColorImage(rgb, color_camera), depth_image, camera)
 
 
-def _size(picture: Array) -> tuple[int, int]:
-    return picture.shape[1], picture.shape[0]
+def _size(image: Array) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
 
 
 def _cameras(camera: Camera, *sizes: tuple[int, int]) -> list[Camera]:
-    """One for each of two pictures of the same view; `camera` may be that of either."""
+    """One for each of two images of the same view; `camera` may be that of either."""
     (width, height), (depth_width, depth_height) = sizes
     # Resizing rounds each side to a whole pixel.
     if abs(width * depth_height - height * depth_width) > max(*sizes[0], *sizes[1]):
@@ -66,5 +66,5 @@ def _cameras(camera: Camera, *sizes: tuple[int, int]) -> list[Camera]:
         )
     own_width = camera.width or 2 * camera.cx
     own = min(sizes, key=lambda size: abs(own_width / size[0] - 1))
-    camera.check_picture(*own[::-1])
+    camera.check_image(*own[::-1])
     return [camera if size == own else camera.resized(own, size) for size in sizes]

@@ -6,17 +6,17 @@ from functools import lru_cache
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.images.depth import DepthPicture
+from topohand.images.depth import DepthImage
 
 _COARSENING = 0.9
 """With pixels a little larger than the sensor's, no gaps open between its readings."""
 
 
-def registered(picture: DepthPicture, camera: Camera) -> DepthPicture:
+def registered(image: DepthImage, camera: Camera) -> DepthImage:
     assert camera.width
     assert camera.height
     assert camera.color_from_depth is not None
-    zoom = min(1.0, _COARSENING * picture.camera.fx / camera.fx)
+    zoom = min(1.0, _COARSENING * image.camera.fx / camera.fx)
     width, height = (max(1, round(zoom * side)) for side in (camera.width, camera.height))
     small = camera.resized((camera.width, camera.height), (width, height))
     view = Camera(small.fx, small.fy, small.cx, small.cy, width, height, camera.world_from_camera)
@@ -24,8 +24,8 @@ def registered(picture: DepthPicture, camera: Camera) -> DepthPicture:
     # The half turns rounding into truncation, and the one leaves a border for what falls outside.
     projection = replace(view, cx=view.cx + 1.5, cy=view.cy + 1.5).matrix()
     projection = (projection @ camera.color_from_depth[:3]).astype(np.float32)
-    rays = _rays(picture.camera, picture.values.shape, projection[:, :3].tobytes())
-    metres = picture.metres().ravel()
+    rays = _rays(image.camera, image.values.shape, projection[:, :3].tobytes())
+    metres = image.metres().ravel()
     u, v, z = (ray * metres + shift for ray, shift in zip(rays, projection[:, 3], strict=True))
     z[(metres == 0) | (z < 1e-3)] = np.inf
     column, row = (
@@ -33,12 +33,12 @@ def registered(picture: DepthPicture, camera: Camera) -> DepthPicture:
     )
     nearest = np.full((height + 2) * (width + 2), np.inf, np.float32)
     np.minimum.at(nearest, row * (width + 2) + column, z)
-    return DepthPicture(nearest.reshape(height + 2, -1)[1:-1, 1:-1].copy(), 1.0, view)
+    return DepthImage(nearest.reshape(height + 2, -1)[1:-1, 1:-1].copy(), 1.0, view)
 
 
 @lru_cache(4)
 def _rays(sensor: Camera, shape: tuple[int, int], turn: bytes) -> np.ndarray:
     """(3, pixels): each pixel's point at a depth of one metre, times the matrix `turn`."""
     row, column = np.indices(shape).reshape(2, -1)
-    points = sensor.lift(np.c_[column, row, np.ones(len(row))]).astype(np.float32)
+    points = sensor.unproject(np.c_[column, row, np.ones(len(row))]).astype(np.float32)
     return np.frombuffer(turn, np.float32).reshape(3, 3) @ points.T

@@ -10,7 +10,7 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def under_construction(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path) -> Iterator[Path]:
     """Yields `<path>.partial`, which takes the place of `path` only if the block completes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + PARTIAL)
@@ -21,6 +21,6 @@ def under_construction(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    with under_construction(path) as partial, partial.open("wb") as file:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    with atomic_path(path) as partial, partial.open("wb") as file:
         yield file

@@ -1,4 +1,4 @@
-"""Reading and writing depth pictures and photos."""
+"""Reading and writing depth images and photos."""
 
 import warnings
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageErro
 
 from topohand.arrays import UInt8
 from topohand.camera import Camera
-from topohand.errors import InputError, about
-from topohand.io.atomic import replacing
+from topohand.errors import InputError, error_context
+from topohand.io.atomic import atomic_write
 
 FORMATS = {
     ".png": "PNG",
@@ -26,7 +26,7 @@ FORMATS = {
 }
 """In the order in which they are tried. The last two make Pillow import all its other readers."""
 LARGEST_MEGAPIXELS = 128
-_TOO_LARGE = f"over the limit of {LARGEST_MEGAPIXELS} megapixels; shrink the picture"
+_TOO_LARGE = f"over the limit of {LARGEST_MEGAPIXELS} megapixels; shrink the image"
 _DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
 _LENSES = range(8, 5000)
 """Millimetres. Cameras write 0 for "unknown"."""
@@ -40,45 +40,45 @@ class Photo:
     """A guess from the 35 mm-equivalent focal length, if the file gives one."""
 
 
-def read_picture(path: Path) -> Photo | np.ndarray:
+def read_image(path: Path) -> Photo | np.ndarray:
     """One channel of 16 bits or more is depth, in the unit it was saved in; else it is a photo."""
-    with about(path):
+    with error_context(path):
         return _load(path)
 
 
-def decode_picture(data: bytes) -> Photo | np.ndarray:
+def decode_image(data: bytes) -> Photo | np.ndarray:
     return _load(BytesIO(data))
 
 
 def read_depth(path: Path) -> np.ndarray:
-    return as_depth(read_picture(path), path)
+    return as_depth(read_image(path), path)
 
 
 def read_color(path: Path) -> Photo:
-    return as_color(read_picture(path), path)
+    return as_color(read_image(path), path)
 
 
-def picture_of(values: np.ndarray) -> Photo | np.ndarray:
+def image_of(values: np.ndarray) -> Photo | np.ndarray:
     """RGB has three axes, and depth two."""
     return Photo(values) if values.ndim == 3 else values
 
 
-def as_depth(picture: Photo | np.ndarray, path: Path) -> np.ndarray:
-    if isinstance(picture, Photo):
+def as_depth(image: Photo | np.ndarray, path: Path) -> np.ndarray:
+    if isinstance(image, Photo):
         raise InputError(
-            f"{path}: an 8-bit or colour picture holds no distances, so it cannot be depth; "
-            "give the sensor's raw depth as a one-channel 16-bit or float picture"
+            f"{path}: an 8-bit or colour image holds no distances, so it cannot be depth; "
+            "give the sensor's raw depth as a one-channel 16-bit or float image"
         )
-    return picture
+    return image
 
 
-def as_color(picture: Photo | np.ndarray, path: Path) -> Photo:
-    if not isinstance(picture, Photo):
+def as_color(image: Photo | np.ndarray, path: Path) -> Photo:
+    if not isinstance(image, Photo):
         raise InputError(
             f"{path}: one channel of 16 bits or more is depth, but a photo belongs here; "
             "keep depth in a depth/ folder, or give it after --depth"
         )
-    return picture
+    return image
 
 
 def check_size(width: int, height: int) -> None:
@@ -87,64 +87,64 @@ def check_size(width: int, height: int) -> None:
 
 
 def _load(file: Path | BytesIO) -> Photo | np.ndarray:
-    with _opened(file) as picture:
-        return np.asarray(picture) if picture.mode in _DEPTH_MODES else _as_shown(picture)
+    with _opened(file) as image:
+        return np.asarray(image) if image.mode in _DEPTH_MODES else _as_shown(image)
 
 
-def _as_shown(picture: Image.Image) -> Photo:
+def _as_shown(image: Image.Image) -> Photo:
     """As a viewer shows it: turned by its EXIF, and white where it is transparent."""
-    lens = picture.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-    ImageOps.exif_transpose(picture, in_place=True)
-    if picture.has_transparency_data:
-        rgba = np.asarray(picture.convert("RGBA"))
+    lens = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.has_transparency_data:
+        rgba = np.asarray(image.convert("RGBA"))
         values = np.where(rgba[..., 3:] == 0, np.uint8(255), rgba[..., :3])
     else:
-        values = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+        values = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     return Photo(
-        values, Camera.guess(*picture.size, float(lens)) if lens and lens in _LENSES else None
+        values, Camera.guess(*image.size, float(lens)) if lens and lens in _LENSES else None
     )
 
 
 @contextmanager
 def _opened(file: Path | BytesIO) -> Iterator[Image.Image]:
-    """A single picture within the size limit."""
+    """A single image within the size limit."""
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            Image.open(file, formats=[*FORMATS.values()]) as picture,
+            Image.open(file, formats=[*FORMATS.values()]) as image,
         ):
-            check_size(*picture.size)
+            check_size(*image.size)
             # A phone's JPEG (MPO) often carries a preview or a gain map after the photo.
-            if getattr(picture, "is_animated", False) and picture.format != "MPO":
+            if getattr(image, "is_animated", False) and image.format != "MPO":
                 raise InputError("holds several frames; save each as a file of its own")
-            yield picture
+            yield image
     except InputError:
         raise
     except Image.DecompressionBombError as error:
         raise InputError(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise InputError(
-            "truncated, or not a picture; give a JPEG, PNG, WebP, TIFF or BMP"
+            "truncated, or not an image; give a JPEG, PNG, WebP, TIFF or BMP"
         ) from error
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or f"truncated or damaged ({error})"
         raise InputError(f"{cause}; check the file, or copy it again") from error
 
 
-def write_picture(path: Path, picture: np.ndarray, is_drawing: bool = False) -> None:
+def write_image(path: Path, image: np.ndarray, is_drawing: bool = False) -> None:
     """RGB or depth, in the format that the suffix names. A PNG records that it `is_drawing`."""
     if path.suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: not a picture's name; end it in one of {', '.join(FORMATS)}")
+        raise InputError(f"{path}: not an image's name; end it in one of {', '.join(FORMATS)}")
     notes = PngImagePlugin.PngInfo()
     if is_drawing:
         notes.add_text("Software", "topohand")
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         image_format = FORMATS[path.suffix.lower()]
-        Image.fromarray(picture).save(file, image_format, compress_level=1, pnginfo=notes)
+        Image.fromarray(image).save(file, image_format, compress_level=1, pnginfo=notes)
 
 
 def is_drawing(path: Path) -> bool:
-    """Whether this is a PNG that `write_picture` wrote as a drawing."""
-    with suppress(OSError), Image.open(path, formats=["PNG"]) as picture:
-        return picture.mode == "RGB" and picture.info.get("Software") == "topohand"
+    """Whether this is a PNG that `write_image` wrote as a drawing."""
+    with suppress(OSError), Image.open(path, formats=["PNG"]) as image:
+        return image.mode == "RGB" and image.info.get("Software") == "topohand"
     return False

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from topohand.errors import InputError, about
+from topohand.errors import InputError, error_context
 from topohand.hand_model.layer import (
     FINGER_PARTS,
     KINEMATIC_TREE,
@@ -31,7 +31,7 @@ _REMEDY = "give MANO_RIGHT.pkl or MANO_LEFT.pkl from MANO's download"
 
 def read_mano(path: Path) -> HandModel:
     """A right hand, like every `HandModel`: the left file is mirrored."""
-    with about(path):
+    with error_context(path):
         stored = read_pickle(path, _FOREIGN_CLASSES)
         template = _array(stored, "v_template", _VERTICES, 3)
         faces = _array(stored, "f", _FACES, 3).astype(np.int64)

@@ -1,4 +1,4 @@
-"""Pictures and cameras from ROS messages, whether a bag's or a running node's."""
+"""Images and cameras from ROS messages, whether a bag's or a running node's."""
 
 import re
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.io.images import Photo, check_size, decode_picture
+from topohand.io.images import Photo, check_size, decode_image
 
 _DEPTHS = {"16uc1": "u2", "mono16": "u2", "z16": "u2", "32fc1": "f4"}
 # Channels, and OpenCV's conversion. It names a Bayer pattern by other pixels than ROS does.
@@ -63,21 +63,21 @@ def _decompressed(data: bytes, description: str) -> np.ndarray:
     if "rvl" in description or "h26" in description:
         raise InputError(f"is compressed as {description!r}; record it raw, or as PNG or JPEG")
     has_header = "compresseddepth" in description
-    picture = decode_picture(data[_DEPTH_HEADER:] if has_header else data)
-    if isinstance(picture, Photo):
+    image = decode_image(data[_DEPTH_HEADER:] if has_header else data)
+    if isinstance(image, Photo):
         if re.match("16uc1|32fc1", description):
             raise InputError("is depth squeezed into 8 bits; record it raw or as compressedDepth")
         # OpenCV wrote the file, and took the channels for blue, green and red.
-        return picture.values[..., ::-1] if "compressed rgb" in description else picture.values
+        return image.values[..., ::-1] if "compressed rgb" in description else image.values
     if has_header and description.startswith("32fc1"):
         numerator, offset = np.frombuffer(data, "<f4", 2, 4)
         with np.errstate(all="ignore"):
-            return np.where(picture > 0, numerator / (picture.astype("f4") - offset), 0)
-    return picture
+            return np.where(image > 0, numerator / (image.astype("f4") - offset), 0)
+    return image
 
 
 def camera_from(info: Any, rectified: bool = False) -> Camera | None:
-    """A `CameraInfo`; None if it is uncalibrated. `rectified` pictures have another matrix."""
+    """A `CameraInfo`; None if it is uncalibrated. `rectified` images have another matrix."""
     matrix, projection, distortion = (
         list(getattr(info, name if hasattr(info, name) else name.upper())) for name in "kpd"
     )
@@ -85,7 +85,5 @@ def camera_from(info: Any, rectified: bool = False) -> Camera | None:
         return None
     size = {"width": info.width, "height": info.height} if info.width else {}
     if rectified:
-        return Camera.described_by({"k": projection if projection[0] else matrix} | size)
-    return Camera.described_by(
-        {"k": matrix, "d": distortion, "model": info.distortion_model} | size
-    )
+        return Camera.from_dict({"k": projection if projection[0] else matrix} | size)
+    return Camera.from_dict({"k": matrix, "d": distortion, "model": info.distortion_model} | size)

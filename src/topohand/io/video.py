@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from topohand.errors import InputError, about, decoding, needs_extra
-from topohand.io.atomic import under_construction
+from topohand.errors import InputError, decoding, error_context, needs_extra
+from topohand.io.atomic import atomic_path
 from topohand.io.images import check_size
 
 with needs_extra("video"):
@@ -29,12 +29,12 @@ _ENCODERS = {
 def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.ndarray]]:
     """Each frame's time, with upright RGB, or with depth if the video is 16-bit grey."""
     with (
-        about(path),
+        error_context(path),
         decoding("a video in MP4, MOV, MKV, WebM or AVI"),
         av.open(f"file:{path}", options=_ONLY_VIDEO_FILES) as container,
     ):
         if (stream := container.streams.best("video")) is None:
-            raise InputError("has no pictures; give a video")
+            raise InputError("has no images; give a video")
         assert isinstance(stream, av.VideoStream)
         decoder = stream.codec_context
         check_size(decoder.width, decoder.height)
@@ -59,44 +59,44 @@ def _as_shown(frame: av.VideoFrame, aspect: float, threaded: bool) -> np.ndarray
     import cv2
 
     if frame.format.name.startswith("gray16"):
-        picture: np.ndarray = frame.to_ndarray().astype(np.uint16)
+        image: np.ndarray = frame.to_ndarray().astype(np.uint16)
     else:
         width = round(frame.width * aspect)
         check_size(width, frame.height)
-        picture = frame.to_ndarray(format="rgb24", width=width, threads=0 if threaded else 1)
+        image = frame.to_ndarray(format="rgb24", width=width, threads=0 if threaded else 1)
     if (display := frame.side_data.get("DISPLAYMATRIX")) is None:
-        return picture
+        return image
     a, b, _, c, d = np.frombuffer(bytes(display), np.int32)[:5].tolist()
     if abs(b) > abs(a):
-        picture, a, d = cv2.transpose(picture), c, b
+        image, a, d = cv2.transpose(image), c, b
     flips = {(True, False): 1, (False, True): 0, (True, True): -1}
-    return cv2.flip(picture, flips[a < 0, d < 0]) if a < 0 or d < 0 else picture
+    return cv2.flip(image, flips[a < 0, d < 0]) if a < 0 or d < 0 else image
 
 
 @contextmanager
 def writing_video(path: Path, threaded: bool) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Yields the function that adds an RGB picture at a time. All take the size of the first."""
+    """Yields the function that adds an RGB image at a time. All take the size of the first."""
     suffix = path.suffix.lower()
     codec, settings, layout = _ENCODERS[suffix]
     with (
-        under_construction(path) as partial,
+        atomic_path(path) as partial,
         av.open(f"file:{partial}", "w", suffix[1:], container_options=layout) as container,
     ):
         stream = container.add_stream(codec, 30, settings, time_base=_TICK)
         assert isinstance(stream, av.VideoStream)
         encoder = stream.codec_context
         encoder.pix_fmt, encoder.thread_count = "yuv420p", 0 if threaded else 1
-        # What the conversion from RGB does. Untold, a browser assumes another for large pictures.
+        # What the conversion from RGB does. Untold, a browser assumes another for large images.
         encoder.colorspace = av.video.reformatter.Colorspace.ITU601
         start, tick = None, -1
 
-        def write(picture: np.ndarray, seconds: float) -> None:
+        def write(image: np.ndarray, seconds: float) -> None:
             nonlocal start, tick
             if start is None or seconds < start + (tick - _SET_BACK) * _TICK:
                 start = seconds - (tick + 1) * _TICK
             if tick < 0:
-                encoder.height, encoder.width = (side + side % 2 for side in picture.shape[:2])
-            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+                encoder.height, encoder.width = (side + side % 2 for side in image.shape[:2])
+            frame = av.VideoFrame.from_ndarray(image, "rgb24")
             frame.pts = tick = max(round((seconds - start) / _TICK), tick + 1)
             frame.time_base = _TICK
             container.mux(stream.encode(frame))

@@ -34,9 +34,9 @@ def with_slopes(depth: Float[Tensor, "n 1 h w"], gain: float) -> Float[Tensor, "
 
 def standardised(color: UInt8[Tensor, "n h w 3"]) -> Float[Tensor, "n 3 h w"]:
     """To mean 0 and spread 1, so that dark skin and dim rooms show as much as any other."""
-    picture = color.permute(0, 3, 1, 2).float()
-    picture = picture - picture.mean((1, 2, 3), keepdim=True)
-    return picture * (picture.square().mean((1, 2, 3), True) + _FLATTEST_CONTRAST**2).rsqrt()
+    image = color.permute(0, 3, 1, 2).float()
+    image = image - image.mean((1, 2, 3), keepdim=True)
+    return image * (image.square().mean((1, 2, 3), True) + _FLATTEST_CONTRAST**2).rsqrt()
 
 
 class _Residual(nn.Module):
@@ -61,8 +61,8 @@ class SmallResNet(nn.Module):
         self.widths = list(widths[1:])
         self.stride = stem_stride * 2 ** len(self.stages)
 
-    def forward(self, picture: Tensor) -> list[Tensor]:
-        maps = [self.stem(picture).relu_()]
+    def forward(self, image: Tensor) -> list[Tensor]:
+        maps = [self.stem(image).relu_()]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
@@ -97,5 +97,5 @@ class TimmBackbone(nn.Module):
                 if name.rpartition(".")[0] in frozen or name.startswith(f"{last_frozen}."):
                     weight.requires_grad_(False)
 
-    def forward(self, picture: Tensor) -> list[Tensor]:
-        return self.model(picture)
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return self.model(image)

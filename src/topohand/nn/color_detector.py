@@ -1,6 +1,6 @@
-"""Finds hands in a colour picture: each cell near a hand's centre gives its place, size and roll.
+"""Finds hands in a colour image: each cell near a hand's centre gives its place, size and roll.
 
-It knows hands of one range of sizes. The runtime shows it the picture at several scales.
+It knows hands of one range of sizes. The runtime shows it the image at several scales.
 """
 
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class ColorDetector(VotingNetwork):
         self.config = config
 
     def forward(self, color: UInt8[Tensor, "n height width 3"]) -> ColorVotes:
-        """The picture's sides are multiples of the backbone's stride."""
+        """The image's sides are multiples of the backbone's stride."""
         # ImageNet's mean and spread.
         votes = self._votes((color.permute(0, 3, 1, 2).float() - 115) / 58)
         length = _TYPICAL_LENGTH * votes[..., 3].clamp(-3, 3).exp()

@@ -26,7 +26,7 @@ _BATCH_GROWTH = 4
 @dataclass(frozen=True)
 class _Capture:
     graph: torch.cuda.CUDAGraph
-    pictures: Tensor
+    images: Tensor
     outputs: dict[str, Tensor]
 
 
@@ -43,24 +43,24 @@ class Accelerated:
         self._device, self._half = torch.device(device), half
         self._calls, self._captures = Counter[torch.Size](), dict[torch.Size, _Capture]()
 
-    def __call__(self, pictures: Tensor) -> dict[str, Tensor]:
+    def __call__(self, images: Tensor) -> dict[str, Tensor]:
         """The next call may overwrite the outputs."""
-        shape = pictures.shape
+        shape = images.shape
         if shape not in self._captures:
-            pictures = pictures.to(self._device)
+            images = images.to(self._device)
             if not self._deserves_graph(shape):
-                return self._forward(pictures)
-            self._captures[shape] = self._capture(pictures.clone())
+                return self._forward(images)
+            self._captures[shape] = self._capture(images.clone())
         capture = self._captures[shape]
-        capture.pictures.copy_(pictures)
+        capture.images.copy_(images)
         capture.graph.replay()
         return capture.outputs
 
-    def on_arrays(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
-        count, size = len(pictures), 1
+    def on_arrays(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        count, size = len(images), 1
         while size < count:
             size *= _BATCH_GROWTH
-        outputs = self(torch.from_numpy(np.resize(pictures, (size, *pictures.shape[1:]))))
+        outputs = self(torch.from_numpy(np.resize(images, (size, *images.shape[1:]))))
         return {name: values[:count].cpu().numpy() for name, values in outputs.items()}
 
     def _deserves_graph(self, shape: torch.Size) -> bool:
@@ -68,16 +68,16 @@ class Accelerated:
         has_room = self._device.type == "cuda" and len(self._captures) < _MOST_GRAPHS
         return has_room and self._calls[shape] > _CALLS_BEFORE_CAPTURE
 
-    def _capture(self, pictures: Tensor) -> _Capture:
+    def _capture(self, images: Tensor) -> _Capture:
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         # Libraries set up each new stream on first use, which a capture does not allow.
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            self._forward(pictures)
+            self._forward(images)
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            return _Capture(graph, pictures, self._forward(pictures))
+            return _Capture(graph, images, self._forward(images))
 
-    def _forward(self, pictures: Tensor) -> dict[str, Tensor]:
+    def _forward(self, images: Tensor) -> dict[str, Tensor]:
         with (
             torch.no_grad(),
             # Its cache would free tensors that a graph still reads.
@@ -85,7 +85,7 @@ class Accelerated:
             # TensorFloat-32, the default for convolutions, is as coarse as half precision.
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
         ):
-            return named_outputs(self._network(pictures))
+            return named_outputs(self._network(images))
 
 
 def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBackend:

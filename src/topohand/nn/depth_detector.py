@@ -48,8 +48,8 @@ class VotingNetwork(nn.Module):
         self.blend = nn.ModuleList(conv_norm(width, width) for width in widths[1:])
         self.vote = nn.Conv2d(widths[-1], outputs, 1)
 
-    def _votes(self, picture: Tensor) -> Float[Tensor, "n rows columns outputs"]:
-        *finer, features = self.backbone(picture)
+    def _votes(self, image: Tensor) -> Float[Tensor, "n rows columns outputs"]:
+        *finer, features = self.backbone(image)
         for narrow, blend, skip in zip(self.narrow, self.blend, reversed(finer), strict=True):
             features = functional.interpolate(narrow(features), scale_factor=2.0) + skip
             features = blend(features.relu_()).relu_()

@@ -1,6 +1,6 @@
 """What HandGCNFormer and HandGCNFormer-Mesh share: from a crop to one feature for each query.
 
-A backbone and a Transformer encoder read the picture. The Graphformer decoder mixes graph
+A backbone and a Transformer encoder read the image. The Graphformer decoder mixes graph
 convolutions over the skeleton with attention, and holds one query for each node.
 """
 
@@ -149,9 +149,9 @@ class Graphformer(nn.Module):
             if isinstance(module, nn.Linear) and not name.startswith("backbone"):
                 nn.init.xavier_uniform_(module.weight)
 
-    def _encode(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _encode(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The encoder's tokens, the map one stage finer than they are, and the last map."""
-        maps = self.backbone(picture)
+        maps = self.backbone(image)
         fine, grid = maps[self._token_stage - 1], maps[self._token_stage]
         memory = self.reduce(grid.flatten(2).mT)
         if self.config.finer_tokens:

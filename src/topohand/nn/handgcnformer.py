@@ -51,10 +51,10 @@ class HandGCNFormer(Graphformer):
         self._finish()
 
     def forward(self, depth: Float[Tensor, "n size size"]) -> Estimate:
-        picture = depth[:, None]
+        image = depth[:, None]
         if self.config.slopes:
-            picture = with_slopes(picture, gain=self.config.crop.size / 2)
-        memory, fine, coarse = self._encode(picture)
+            image = with_slopes(image, gain=self.config.crop.size / 2)
+        memory, fine, coarse = self._encode(image)
         if self.config.vote:
             first_pose, vote_logits, start = self.first_pose(memory, fine)
         else:

@@ -4,7 +4,7 @@ The Graphformer holds 16 pose queries, joined as the kinematic tree, and one sha
 neighbours. `HandModel.articulated` is the hand layer. It stays outside the network, so that
 weights trained for MANO hold none of MANO's data.
 
-The published network says nothing of where the hand lies in the picture. With `vote`, five
+The published network says nothing of where the hand lies in the image. With `vote`, five
 fingertip queries join the tree, and each of the 21 also gives its own joint in crop units.
 """
 
@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from topohand.arrays import Float, UInt8
 from topohand.errors import InputError
-from topohand.geometry import frame
+from topohand.geometry import orthonormal_basis
 from topohand.geometry.skeleton import HAND
 from topohand.hand_model.layer import JOINT_ORDER, KINEMATIC_TREE, OPEN_HAND, PARTS
 from topohand.images.crop import CropRule
@@ -88,4 +88,4 @@ def palm_rotation(outputs: Float[Tensor, "n 6"]) -> Float[Tensor, "n 3 3"]:
     """From a network's opinion of its first two columns (Zhou et al., 2019)."""
     # Outputs of zero mean that the fingers point up and the palm shows.
     _, down, forward = torch.eye(3, device=outputs.device)
-    return frame(outputs[:, :3] + down, outputs[:, 3:] + forward)
+    return orthonormal_basis(outputs[:, :3] + down, outputs[:, 3:] + forward)

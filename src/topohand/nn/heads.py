@@ -26,7 +26,7 @@ class TopologyAwareHead(nn.Module):
 
 
 class Vote(nn.Module):
-    """A first pose by weighted vote of the picture's tokens, and a query for each joint from it.
+    """A first pose by weighted vote of the image's tokens, and a query for each joint from it.
 
     Not in the paper. The decoder then starts from what lies at each joint and only has to refine
     it, which a small network learns far sooner than attending from nothing.

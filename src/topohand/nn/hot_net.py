@@ -1,4 +1,4 @@
-"""HOT-Net (Huang et al., 2020): a picture to a hand's 21 joints and its object's 8 corners.
+"""HOT-Net (Huang et al., 2020): an image to a hand's 21 joints and its object's 8 corners.
 
 A backbone gives a 2D pose. An encoder of graph convolutions and attention reads its points, and a
 graph U-Net lifts them to a reference pose. The decoder turns that into the final pose in one pass,
@@ -60,7 +60,7 @@ class HOTNetConfig:
     frozen_stages: int = 0
     """Keep this many of the backbone's first stages fixed. Not in the paper, like those below."""
     vote: bool = False
-    """Place the points by a vote of the picture's cells, which the decoder also reads."""
+    """Place the points by a vote of the image's cells, which the decoder also reads."""
     confidence: bool = False
     """Also say whether the hand holds anything."""
     known_objects: tuple[KnownObject, ...] = ()
@@ -85,7 +85,7 @@ class HandObjectEstimate:
     """Points are the joints, then the corners."""
 
     pixels: Float[Tensor, "n points 2"]
-    """From -1 to 1 across the picture."""
+    """From -1 to 1 across the image."""
     context: Float[Tensor, "n features"]
     memory: Float[Tensor, "n tokens width"]
     """With `context`, what the decoder and the mesh branch read."""
@@ -173,7 +173,7 @@ class HOTNet(nn.Module):
         return self._added(functional.pad(estimate.pixels[:, : outputs.shape[1]], (0, 1)), outputs)
 
     def mesh(self, estimate: HandObjectEstimate, pose: Tensor) -> MeshEstimate:
-        """Section 3.4.2: shape from the picture and pose from the joints, for the hand layer."""
+        """Section 3.4.2: shape from the image and pose from the joints, for the hand layer."""
         joints = pose[:, : self.config.joints]
         turns = self.pose_regressor((joints - joints[:, :1]).flatten(1)).float()
         shape = self.shape_regressor(estimate.context.float())

@@ -1,4 +1,4 @@
-"""The networks as the runtime calls them: pictures in, named arrays out.
+"""The networks as the runtime calls them: images in, named arrays out.
 
 Export traces this form and the GPU backend runs it, so the two answer alike.
 """
@@ -39,7 +39,7 @@ _FOR_TRAINING = ("pixels", "context", "memory", "vote_logits", "reference")
 def named_outputs(
     output: Votes | ColorVotes | Estimate | MeshEstimate | HandObjectEstimate,
 ) -> dict[str, Tensor]:
-    """What the runtime reads of a network's output, each with a row for every picture."""
+    """What the runtime reads of a network's output, each with a row for every image."""
     if isinstance(output, Estimate):
         return {"joints": output.poses[-1]} | _tensors(output.confidence)
     if isinstance(output, MeshEstimate) and output.placed:

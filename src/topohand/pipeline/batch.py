@@ -9,8 +9,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from topohand.errors import InputError, decoding
-from topohand.io.atomic import replacing
-from topohand.io.sources.folders import pictures_among, visible_in
+from topohand.io.atomic import atomic_write
+from topohand.io.sources.folders import images_among, visible_in
 from topohand.io.sources.source import is_recording
 from topohand.pipeline.executors import on_cluster, on_processes
 from topohand.pipeline.job import Predict
@@ -85,8 +85,8 @@ def _recordings(place: Path, visited: set[Path]) -> Iterator[Path]:
         visited.add(place.resolve())
         children = visible_in(place)
         inside = [recording for child in children for recording in _recordings(child, visited)]
-        # Beside recordings, pictures and arrays are thumbnails, poses and calibrations.
-        yield from inside or ([place] if pictures_among(children) else [])
+        # Beside recordings, images and arrays are thumbnails, poses and calibrations.
+        yield from inside or ([place] if images_among(children) else [])
 
 
 def _job(options: Predict, recording: Path, out: Path) -> Predict:
@@ -123,5 +123,5 @@ def _keep_settings(options: Predict, file: Path, has_results: bool) -> None:
                 f"{file.parent}: holds results made with another {flags}; repeat those options, or "
                 "choose another --out"
             )
-    with replacing(file) as written:
+    with atomic_write(file) as written:
         written.write(json.dumps(settings).encode())

@@ -15,7 +15,7 @@ import tyro
 
 from topohand.camera.pinhole import Camera, load_transform
 from topohand.errors import InputError
-from topohand.images.depth import DepthPicture
+from topohand.images.depth import DepthImage
 from topohand.images.frame import Frame
 from topohand.io.results.schema import Row
 from topohand.io.sources.source import Source
@@ -23,11 +23,11 @@ from topohand.tracker import Device, HandTracker
 
 
 @dataclass(frozen=True)
-class Following:
+class InputOptions:
     input: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="INPUT")]
-    """A picture or a folder of them, a video, a ROS bag, "webcam[:N]" or "realsense[:SERIAL]"."""
+    """An image or a folder of them, a video, a ROS bag, "webcam[:N]" or "realsense[:SERIAL]"."""
     depth: Path | None = None
-    """The depth picture, folder or video, when INPUT is the matching colour."""
+    """The depth image, folder or video, when INPUT is the matching colour."""
     camera: Annotated[str | None, tyro.conf.arg(metavar="FILE|fx,fy,cx,cy")] = None
     """In place of the input's own. Depth needs one; for colour, a lens is otherwise guessed."""
     world_from_camera: Path | None = None
@@ -35,7 +35,7 @@ class Following:
     depth_scale: float | None = None
     """Metres per unit. Unless the input says, integers are millimetres and floats are metres."""
     fps: float | None = None
-    """Track pictures as a clip at this rate. Without it they are unrelated stills."""
+    """Track images as a clip at this rate. Without it they are unrelated stills."""
     color_topic: str | None = None
     """For a bag with several cameras. "none" leaves the colour out."""
     depth_topic: str | None = None
@@ -81,7 +81,7 @@ class Following:
 
     def protect_inputs(self, source: Source, outputs: list[Path]) -> None:
         others = self.camera_file, self.world_from_camera, self.model, self.hand_model, self.depth
-        inputs = {place.resolve() for place in (*source.feed.places, *filter(None, others))}
+        inputs = {place.resolve() for place in (*source.stream.places, *filter(None, others))}
         for output in outputs:
             if output.resolve() in inputs:
                 raise InputError(f"{output}: is one of the inputs; write the output somewhere else")
@@ -104,11 +104,13 @@ def follow(
     tracker: HandTracker, source: Source, write: Callable[[Frame, Row], None], quiet: bool = False
 ) -> str:
     """Returns a summary. Ctrl-C is how a live camera's run ends, so there it is no interruption."""
-    summary, feed = _Summary(), source.feed
+    summary, stream = _Summary(), source.stream
     with (
-        _noting_interrupts() if feed.is_live else nullcontext(Event()) as interrupted,
+        _noting_interrupts() if stream.is_live else nullcontext(Event()) as interrupted,
         closing(tracker.frames_and_rows(source)) as results,
-        nullcontext(results) if quiet or feed.count == 1 else _bar(results, feed.count) as progress,
+        nullcontext(results)
+        if quiet or stream.count == 1
+        else _bar(results, stream.count) as progress,
     ):
         for frame, row in progress:
             write(frame, row)
@@ -151,11 +153,11 @@ class _Summary:
     farthest: float = 0.0
     scale: float = 0.0
 
-    def add(self, picture: DepthPicture | None, has_hands: bool) -> None:
+    def add(self, image: DepthImage | None, has_hands: bool) -> None:
         self.frames += 1
         self.with_hands += has_hands
-        if picture and not self.with_hands:
-            values, self.scale = picture.values[::2, ::2], picture.scale
+        if image and not self.with_hands:
+            values, self.scale = image.values[::2, ::2], image.scale
             if len(readings := values[np.isfinite(values) & (values > 0)]):
                 self.nearest = min(self.nearest, float(readings.min()) * self.scale)
                 self.farthest = max(self.farthest, float(readings.max()) * self.scale)

@@ -6,13 +6,13 @@ from typing import Literal
 
 import tyro
 
-from topohand.pipeline.follow import Following, follow
+from topohand.pipeline.follow import InputOptions, follow
 from topohand.pipeline.outputs import Outputs
 
 
 @dataclass(frozen=True)
-class Predict(Following):
-    """Find the hands in pictures, a recording or a live camera, and write a row for each frame."""
+class Predict(InputOptions):
+    """Find the hands in images, a recording or a live camera, and write a row for each frame."""
 
     mesh: tyro.conf.FlagCreatePairsOff[bool] = False
     """Give each hand a mesh."""
@@ -20,7 +20,7 @@ class Predict(Following):
     """In place of standard output: .jsonl, .npz, .parquet, .glb or .obj; or a folder, with a file
     for each recording under INPUT."""
     overlay: Path | None = None
-    """Draw the hands: to a picture, a folder of them, or a video in .mp4 or .webm."""
+    """Draw the hands: to an image, a folder of them, or a video in .mp4 or .webm."""
     format: Literal["jsonl", "npz", "parquet", "glb"] = "jsonl"
     """Of the files in an --out folder."""
     workers: int | None = None

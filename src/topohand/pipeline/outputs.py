@@ -1,6 +1,6 @@
 """Where `topohand predict` writes one input's results.
 
-The writers' libraries each take longer to import than a picture takes to predict, so they wait
+The writers' libraries each take longer to import than an image takes to predict, so they wait
 until they are needed; but not until the end, when it would be too late to find one missing.
 """
 
@@ -13,9 +13,9 @@ from pathlib import Path
 from topohand.errors import InputError
 from topohand.hand_model import HandModel
 from topohand.images.frame import Frame
-from topohand.io.images import FORMATS, is_drawing, write_picture
+from topohand.io.images import FORMATS, is_drawing, write_image
 from topohand.io.results.formats import JSON_SUFFIXES, Convert, writing_rows
-from topohand.io.results.schema import Plain, Row
+from topohand.io.results.schema import Row, RowDict
 from topohand.io.sources.sequences import VIDEO_SUFFIXES
 from topohand.io.sources.source import Source
 
@@ -41,7 +41,7 @@ class Outputs:
 
     def check(self) -> None:
         """Refuse, before any work is done, outputs that cannot be written or would destroy data."""
-        out, overlay, is_one = self.out, self.overlay, self.source.feed.count == 1
+        out, overlay, is_one = self.out, self.overlay, self.source.stream.count == 1
         if out and (_suffix(out) not in OUT_SUFFIXES or out.is_dir()):
             raise InputError(
                 f"{out}: give --out a file ending in .jsonl, .npz, .parquet, .glb or .obj, or a "
@@ -87,7 +87,7 @@ class Outputs:
                 return lambda path, rows: self._write_meshes(path, rows, model)
         return None
 
-    def _write_meshes(self, path: Path, plain: Iterable[Plain], model: HandModel) -> None:
+    def _write_meshes(self, path: Path, plain: Iterable[RowDict], model: HandModel) -> None:
         from topohand.io.results.animation import write_animation
         from topohand.io.results.meshes import write_meshes
 
@@ -116,7 +116,7 @@ class Outputs:
             path = drawings[row.frame] if drawings else place
             if not drawings and _suffix(place) not in FORMATS:
                 _check_is_overlay(path := place / f"{row.frame:06d}.png")
-            write_picture(path, overlay(frame, row.hands), is_drawing=True)
+            write_image(path, overlay(frame, row.hands), is_drawing=True)
 
         return draw
 
@@ -125,7 +125,7 @@ class Outputs:
         if not self.overlay or _suffix(self.overlay) in (*FORMATS, *VIDEO_SUFFIXES):
             return []
         names = (
-            x.name if _suffix(x) == ".png" else f"{x.name}.png" for x in self.source.feed.origins
+            x.name if _suffix(x) == ".png" else f"{x.name}.png" for x in self.source.stream.origins
         )
         return [self.overlay / name for name in names]
 

@@ -1,6 +1,6 @@
 """Threads for work that is independent: the stills of a folder, or the hands of a frame.
 
-Each thread runs the ordinary search, which calls a network on one picture at a time. A GPU wants
+Each thread runs the ordinary search, which calls a network on one image at a time. A GPU wants
 batches, so there a call waits until no thread can go on, and all that wait then run together.
 """
 
@@ -19,7 +19,7 @@ from topohand.runtime.networks import Backend
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 BatchBackend = Callable[[np.ndarray], dict[str, np.ndarray]]
-"""A `Backend` whose picture and outputs all have a batch axis."""
+"""A `Backend` whose image and outputs all have a batch axis."""
 
 
 def usable_cores() -> int:
@@ -27,25 +27,25 @@ def usable_cores() -> int:
     return cores or 1
 
 
-class Crew:
+class BatchingPool:
     def __init__(self, size: int) -> None:
         self._size, self._busy, self._lock = size, 0, RLock()
         self._waiting = defaultdict[tuple, list[tuple[np.ndarray, Future]]](list)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """In order, and no more than the crew's size ahead. A failure comes in its turn."""
+        """In order, and no more than the pool's size ahead. A failure comes in its turn."""
         if self._size == 1:
             yield from map(work, items)
             return
         remaining, jobs = iter(items), deque[Future]()
-        with ThreadPoolExecutor(self._size) as pool:
+        with ThreadPoolExecutor(self._size) as executor:
             while True:
                 # Handing out counts as work, or the first job would not wait for the others.
                 self._count(1)
                 try:
                     for item in islice(remaining, self._size - len(jobs)):
                         self._count(1)
-                        jobs.append(job := pool.submit(work, item))
+                        jobs.append(job := executor.submit(work, item))
                         job.add_done_callback(lambda _: self._count(-1))
                 except Exception as error:
                     jobs.append(Future())
@@ -58,10 +58,10 @@ class Crew:
                 yield jobs.popleft().result()
 
     def batching(self, backend: BatchBackend) -> Backend:
-        def run(picture: np.ndarray) -> dict[str, np.ndarray]:
+        def run(image: np.ndarray) -> dict[str, np.ndarray]:
             answer: Future = Future()
             with self._lock:
-                self._waiting[backend, picture.shape].append((picture, answer))
+                self._waiting[backend, image.shape].append((image, answer))
                 self._count(-1)
             return answer.result()
 
@@ -79,9 +79,9 @@ class Crew:
 
 
 def _answer(backend: BatchBackend, calls: list[tuple[np.ndarray, Future]]) -> None:
-    pictures, answers = zip(*calls, strict=True)
+    images, answers = zip(*calls, strict=True)
     try:
-        outputs = backend(np.stack(pictures))
+        outputs = backend(np.stack(images))
     except BaseException as error:
         # Even Ctrl-C: a thread left without an answer would keep the program from ending.
         for answer in answers:

@@ -11,8 +11,8 @@ import numpy as np
 
 from topohand.geometry import length
 from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS
-from topohand.images.depth import DepthPicture
-from topohand.runtime.estimator import Sighting
+from topohand.images.depth import DepthImage
+from topohand.runtime.estimator import HandEstimate
 
 _SHARES = np.array([0.25, 0.55, 0.85])[:, None, None]
 _PROBES = (np.eye(21)[BONE_STARTS] * (1 - _SHARES) + np.eye(21)[BONE_ENDS] * _SHARES).reshape(
@@ -33,26 +33,26 @@ _TILT, _BEND, _BEND_REACH = 0.08, 0.6, 0.04
 """How wrong colour may be: in slope; and locally, in units of its uncertainty, over metres."""
 
 
-def place(sighting: Sighting, picture: DepthPicture) -> Sighting:
-    """`sighting` at its measured distance, or unchanged if the depth does not show the hand."""
-    probes = _PROBES @ sighting.joints
-    surface = picture.sample(*picture.camera.project(probes).T)
+def fuse_depth(estimate: HandEstimate, image: DepthImage) -> HandEstimate:
+    """`estimate` at its measured distance, or unchanged if the depth does not show the hand."""
+    probes = _PROBES @ estimate.joints
+    surface = image.sample(*image.camera.project(probes).T)
     scales = (surface + _FLESH) / probes[:, 2]
-    lengths = scales * sighting.length
+    lengths = scales * estimate.length
     usable = (surface > 0) & (lengths > _SHORTEST_HAND) & (lengths < _LONGEST_HAND)
     usable &= ~_hidden(probes)
     if usable.sum() < _FEWEST_READINGS:
-        return sighting
+        return estimate
 
     scales, depths = scales[usable], probes[usable, 2]
     agreement = np.exp(-(((scales - scales[:, None]) * depths / _AGREEMENT) ** 2) / 2)
     best = (agreement.sum(1) * np.exp(-((np.log(scales) / _LENGTH_SPREAD) ** 2) / 2)).argmax()
     if agreement[best].sum() < _FEWEST_READINGS - 1:
-        return sighting
-    joints = sighting.joints * scales[best]
-    moves = _bend(joints, sighting.uncertainty, _PROBES[usable], (scales - scales[best]) * depths)
+        return estimate
+    joints = estimate.joints * scales[best]
+    moves = _bend(joints, estimate.uncertainty, _PROBES[usable], (scales - scales[best]) * depths)
     joints = joints * (1 + moves / joints[:, 2])[:, None]
-    return replace(sighting, joints=joints, length=sighting.length * scales[best], is_measured=True)
+    return replace(estimate, joints=joints, length=estimate.length * scales[best], is_measured=True)
 
 
 def _hidden(probes: np.ndarray) -> np.ndarray:

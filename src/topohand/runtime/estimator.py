@@ -12,21 +12,21 @@ from topohand.geometry.skeleton import (
     hand_centre,
     hand_heading,
     hand_length,
-    resized,
+    scale_to_length,
 )
 from topohand.hand_model import HandModel
 from topohand.hand_model.fitting import MeshHints
-from topohand.images.color import ColorPicture
+from topohand.images.color import ColorImage
 from topohand.images.crop import Crop, CropRule
-from topohand.images.depth import DepthPicture
+from topohand.images.depth import DepthImage
 from topohand.runtime.networks import Network
 
-Picture = ColorPicture | DepthPicture
+AnyImage = ColorImage | DepthImage
 
 WRONG_SIDE_SHARE = 0.2
 """Of the crops in training, those that show a left hand."""
 _SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
-_NEAREST_AIM = 0.12
+_NEAREST_ROI = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
 _SHRINKAGE, _HARMLESS_DOUBT = 4.5, 0.003
 """A network in doubt answers with the mean of many hands, which has shorter bones than any of
@@ -35,7 +35,7 @@ would put the hand too far away, and zoom each next crop in until the fingers we
 
 
 @dataclass(frozen=True)
-class Aim:
+class HandROI:
     """Where a hand is thought to be, in the camera frame."""
 
     centre: Float[np.ndarray, "3"]
@@ -45,7 +45,7 @@ class Aim:
     """Colour cannot measure it, so a look at colour gives back a hand of this length."""
 
     @classmethod
-    def at(cls, joints: Float[np.ndarray, "21 3"], is_left: bool, length: float) -> "Aim":
+    def at(cls, joints: Float[np.ndarray, "21 3"], is_left: bool, length: float) -> "HandROI":
         return cls(hand_centre(joints), hand_heading(joints), is_left, length)
 
     @property
@@ -55,7 +55,7 @@ class Aim:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class HandEstimate:
     """What an estimator made of a place, in the camera frame."""
 
     joints: Float[np.ndarray, "21 3"]
@@ -63,10 +63,10 @@ class Sighting:
     """Given the hand's distance."""
     length: float
     """Of the real hand, which doubtful `joints` fall short of."""
-    log_odds: float
+    presence_logit: float
     """That this is a hand."""
     is_left: bool
-    side_evidence: float
+    handedness_logit: float
     """Log odds that `is_left` is correct."""
     is_from_color: bool
     is_measured: bool
@@ -74,51 +74,57 @@ class Sighting:
     hints: MeshHints | None
 
     @cached_property
-    def aim(self) -> Aim:
-        return Aim.at(self.joints, self.is_left, self.length)
+    def roi(self) -> HandROI:
+        return HandROI.at(self.joints, self.is_left, self.length)
 
 
-def look(network: Network, picture: Picture, aim: Aim) -> Sighting:
-    crop, outputs = run_on_crop(network, picture, aim)
+def estimate_hand(network: Network, image: AnyImage, roi: HandROI) -> HandEstimate:
+    crop, outputs = run_on_crop(network, image, roi)
     joints, uncertainty = crop.decode(outputs["joints"]), outputs["error"].astype(float)
     length = float(hand_length(joints))
-    if isinstance(picture, ColorPicture):
+    if isinstance(image, ColorImage):
         length *= math.exp(_SHRINKAGE * max(uncertainty.mean() - _HARMLESS_DOUBT, 0))
-        joints, length = joints * (aim.length / length), aim.length
-    return Sighting(
+        joints, length = joints * (roi.length / length), roi.length
+    return HandEstimate(
         joints,
         uncertainty,
         length,
         float(outputs["presence_logit"]),
-        aim.is_left,
+        roi.is_left,
         float(outputs["right_logit"]) - _SIDE_PRIOR,
-        isinstance(picture, ColorPicture),
-        isinstance(picture, DepthPicture),
+        isinstance(image, ColorImage),
+        isinstance(image, DepthImage),
         _hints(outputs),
     )
 
 
-def refine(network: Network, picture: Picture, sighting: Sighting, model: HandModel) -> Sighting:
+def refine(
+    network: Network, image: AnyImage, estimate: HandEstimate, model: HandModel
+) -> HandEstimate:
     """Take the hand's form, and nothing else, from `network`."""
-    aim = sighting.aim
-    crop, outputs = run_on_crop(network, picture, aim)
+    roi = estimate.roi
+    crop, outputs = run_on_crop(network, image, roi)
     if "joints" in outputs:
         joints = crop.decode(outputs["joints"])
-        joints = resized(joints, aim.length) if isinstance(picture, ColorPicture) else joints
+        joints = scale_to_length(joints, roi.length) if isinstance(image, ColorImage) else joints
     else:
         posed = model.articulated(*(outputs[name] for name in ("palm", "fingers", "shape")))
-        joints = resized(posed.joints @ crop.crop_from_camera, aim.length)
-        joints = joints - hand_centre(joints) + aim.centre
-    return replace(sighting, joints=joints, hints=_hints(outputs))
+        joints = scale_to_length(posed.joints @ crop.crop_from_camera, roi.length)
+        joints = joints - hand_centre(joints) + roi.centre
+    return replace(estimate, joints=joints, hints=_hints(outputs))
 
 
-def run_on_crop(network: Network, picture: Picture, aim: Aim) -> tuple[Crop, dict[str, np.ndarray]]:
+def run_on_crop(
+    network: Network, image: AnyImage, roi: HandROI
+) -> tuple[Crop, dict[str, np.ndarray]]:
     rule = CropRule(**network.card["model"]["crop"])
-    centre = aim.apparent_centre if isinstance(picture, ColorPicture) else aim.centre
-    centre = centre * max(1.0, _NEAREST_AIM / centre[2]) if centre[2] > 0 else np.r_[0, 0, 1.0]
+    centre = roi.apparent_centre if isinstance(image, ColorImage) else roi.centre
+    centre = centre * max(1.0, _NEAREST_ROI / centre[2]) if centre[2] > 0 else np.r_[0, 0, 1.0]
     # The nudge gives a direction even to a hand that points straight along the line of sight.
-    crop = Crop.aim(rule, centre, aim.heading + np.array([0, -1e-6, 0]), np.asarray(aim.is_left))
-    seen = crop.cut_color(picture) if isinstance(picture, ColorPicture) else crop.cut(picture)
+    crop = Crop.look_at(
+        rule, centre, roi.heading + np.array([0, -1e-6, 0]), np.asarray(roi.is_left)
+    )
+    seen = crop.cut_color(image) if isinstance(image, ColorImage) else crop.cut(image)
     return crop, network.run(seen)
 
 

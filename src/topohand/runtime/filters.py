@@ -8,7 +8,7 @@ import numpy as np
 from topohand.arrays import Float
 from topohand.geometry import length
 from topohand.geometry.skeleton import hand_centre, hand_length
-from topohand.runtime.estimator import Sighting
+from topohand.runtime.estimator import HandEstimate
 
 _RESTING_GAIN = 0.2
 """The share of a small change that is believed, at 30 frames a second."""
@@ -50,8 +50,8 @@ class JointFilter:
         return self._joints
 
 
-class Build:
-    """A track's one size and shape: the means of its sightings, each weighted by its certainty."""
+class RunningShape:
+    """A track's one size and shape: the means of its estimates, each weighted by its certainty."""
 
     def __init__(self, assumed_length: float) -> None:
         self._length, self._shape = _Mean(assumed_length), _Mean(0.0)
@@ -62,20 +62,20 @@ class Build:
     def length(self) -> float:
         return float(self._length.value)
 
-    def learn(self, sighting: Sighting) -> None:
-        weight = float(sighting.uncertainty.mean()) ** -2
-        self._fullness.add(hand_length(sighting.joints) / sighting.length, weight)
-        if sighting.is_measured:
-            self._length.add(sighting.length, weight)
-        if sighting.hints:
-            self._shape.add(sighting.hints.shape, weight)
+    def update(self, estimate: HandEstimate) -> None:
+        weight = float(estimate.uncertainty.mean()) ** -2
+        self._fullness.add(hand_length(estimate.joints) / estimate.length, weight)
+        if estimate.is_measured:
+            self._length.add(estimate.length, weight)
+        if estimate.hints:
+            self._shape.add(estimate.hints.shape, weight)
 
-    def impose(self, sighting: Sighting) -> Sighting:
-        centre, hints = hand_centre(sighting.joints), sighting.hints
-        zoom = self.length * self._fullness.value / hand_length(sighting.joints)
+    def apply(self, estimate: HandEstimate) -> HandEstimate:
+        centre, hints = hand_centre(estimate.joints), estimate.hints
+        zoom = self.length * self._fullness.value / hand_length(estimate.joints)
         return replace(
-            sighting,
-            joints=centre + zoom * (sighting.joints - centre),
+            estimate,
+            joints=centre + zoom * (estimate.joints - centre),
             length=self.length,
             hints=replace(hints, shape=self._shape.value) if hints else None,
         )

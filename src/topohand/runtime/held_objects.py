@@ -1,4 +1,4 @@
-"""The thing in a hand: HOT-Net's corners as a rigid box, placed by depth and steadied in time."""
+"""The object in a hand: HOT-Net's corners as a rigid box, placed by depth and steadied in time."""
 
 from dataclasses import dataclass, replace
 
@@ -8,9 +8,9 @@ from topohand.arrays import Float
 from topohand.geometry import nearest_rotation
 from topohand.geometry.box import BOX_TURNS, CORNER_SIGNS, KnownObject, box_axes, box_corners
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
-from topohand.images.color import ColorPicture
-from topohand.images.depth import DepthPicture
-from topohand.runtime.estimator import Aim, run_on_crop
+from topohand.images.color import ColorImage
+from topohand.images.depth import DepthImage
+from topohand.runtime.estimator import HandROI, run_on_crop
 from topohand.runtime.networks import Network
 
 _THINNEST = 0.002
@@ -20,7 +20,7 @@ _DEPTH_REACH, _FEWEST_READINGS = 0.04, 6
 _GAIN, _SIZE_GAIN = 0.5, 0.2
 """The share of a tracked box's change in the hand, and in size, that each frame believes."""
 _MOST_LOG_ODDS = 4.0
-"""The cap lets a track see at once that a thing was put down."""
+"""The cap lets a track see at once that an object was put down."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Box:
     centre: Float[np.ndarray, "3"]
     rotation: Float[np.ndarray, "3 3"]
     size: Float[np.ndarray, "3"]
-    log_odds: float
+    presence_logit: float
     """That the hand holds anything."""
     hand_centre: Float[np.ndarray, "3"]
     known: KnownObject | None = None
@@ -40,8 +40,8 @@ class Box:
         return box_corners(self.centre, self.rotation * self.size / 2)
 
 
-def look_for_object(
-    network: Network, color: ColorPicture, depth: DepthPicture | None, hand: Aim
+def estimate_object(
+    network: Network, color: ColorImage, depth: DepthImage | None, hand: HandROI
 ) -> Box:
     # Never mirrored, since a mirrored object is another object.
     crop, outputs = run_on_crop(network, color, replace(hand, is_left=False))
@@ -61,12 +61,12 @@ def look_for_object(
     return _on_surface(box, depth) if depth else box
 
 
-def _on_surface(box: Box, picture: DepthPicture) -> Box:
+def _on_surface(box: Box, image: DepthImage) -> Box:
     """Slide the box along the line of sight until its front meets the depth."""
     probes = box.centre + _PROBES * (box.size / 2) @ box.rotation.T
     rays, eye = probes / probes[:, 2:] @ box.rotation, -box.centre @ box.rotation
     front = ((-np.copysign(box.size / 2, rays) - eye) / (rays + 1e-12)).max(1)
-    surface = picture.sample(*picture.camera.project(probes).T)
+    surface = image.sample(*image.camera.project(probes).T)
     gaps = (surface - front)[abs(surface - front) < _DEPTH_REACH]
     if len(gaps) < _FEWEST_READINGS:
         return box
@@ -74,12 +74,12 @@ def _on_surface(box: Box, picture: DepthPicture) -> Box:
     return replace(box, centre=box.centre * scale, size=box.size if box.known else box.size * scale)
 
 
-def steadied(before: Box, now: Box) -> Box:
+def smooth_box(before: Box, now: Box) -> Box:
     """`now`, numbered like the box `before` it so that it does not flip, and blended with it."""
-    evidence = np.clip([before.log_odds, now.log_odds], -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
-    log_odds = float(evidence @ [0.4, 0.6])
-    if before.log_odds < 0 or before.known != now.known:
-        return replace(now, log_odds=log_odds)
+    evidence = np.clip([before.presence_logit, now.presence_logit], -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+    presence_logit = float(evidence @ [0.4, 0.6])
+    if before.presence_logit < 0 or before.known != now.known:
+        return replace(now, presence_logit=presence_logit)
     # A known object may be renumbered only in ways that leave it the same.
     turns = BOX_TURNS[list(now.known.symmetries)] if now.known else BOX_TURNS
     turn = turns[np.einsum("ij,kij->k", now.rotation.T @ before.rotation, turns).argmax()]
@@ -89,5 +89,5 @@ def steadied(before: Box, now: Box) -> Box:
         centre=expected + _GAIN * (now.centre - expected),
         rotation=nearest_rotation((1 - _GAIN) * before.rotation + _GAIN * now.rotation @ turn),
         size=before.size + _SIZE_GAIN * (now.size @ abs(turn) - before.size),
-        log_odds=log_odds,
+        presence_logit=presence_logit,
     )

@@ -27,7 +27,7 @@ OBJECT_ESTIMATOR = "object-estimator"
 SHIPPED = Path(__file__).parent / "weights"
 
 Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
-"""One picture to the network's named outputs, none with a batch axis."""
+"""One image to the network's named outputs, none with a batch axis."""
 
 _IDLE_OPTIMISERS = {"MatMulAddFusion", "CommonSubexpressionElimination", "ConstantSharing"}
 """They take a quarter of the time of loading. The first adds more reshapes than it saves sums."""
@@ -64,15 +64,15 @@ class Network:
             raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
         (given,), names = session.get_inputs(), [output.name for output in session.get_outputs()]
 
-        def run(picture: np.ndarray) -> dict[str, np.ndarray]:
-            return dict(zip(names, session.run(names, {given.name: picture}), strict=True))
+        def run(image: np.ndarray) -> dict[str, np.ndarray]:
+            return dict(zip(names, session.run(names, {given.name: image}), strict=True))
 
         return cls(path, card, run)
 
 
 @dataclass(frozen=True)
-class Networks:
-    """For one kind of picture."""
+class ModalityNetworks:
+    """For one kind of image."""
 
     detector: Network
     estimator: Network
@@ -83,10 +83,10 @@ class Networks:
     """Without skin: the layer that turns a refiner's pose and shape into joints."""
 
 
-class Weights:
+class ModelSet:
     """The networks in the file or folder `model`, and shipped ones for the roles that it leaves.
 
-    A shipped network is loaded when a picture first needs it. `backend` replaces ONNX Runtime.
+    A shipped network is loaded when an image first needs it. `backend` replaces ONNX Runtime.
     """
 
     def __init__(
@@ -105,31 +105,31 @@ class Weights:
                     f"{twin.path} and {network.path} do the same job; give one of them"
                 )
         check_hand_model(self._given.get(COLOR_ESTIMATOR), self.hand_model)
-        self._loaded, self._loading = dict[str, Networks](), Lock()
+        self._loaded, self._loading = dict[str, ModalityNetworks](), Lock()
 
     @property
-    def depth(self) -> Networks:
+    def depth(self) -> ModalityNetworks:
         return self._networks(DEPTH_DETECTOR, DEPTH_ESTIMATOR)
 
     @property
-    def color(self) -> Networks:
+    def color(self) -> ModalityNetworks:
         return self._networks(COLOR_DETECTOR, COLOR_ESTIMATOR)
 
     @cached_property
     def objects(self) -> Network:
         return self._on_backend(self._given.get(OBJECT_ESTIMATOR) or shipped(OBJECT_ESTIMATOR))
 
-    def _networks(self, detector_role: str, estimator_role: str) -> Networks:
+    def _networks(self, detector_role: str, estimator_role: str) -> ModalityNetworks:
         with self._loading:
             if estimator_role not in self._loaded:
                 self._loaded[estimator_role] = self._load(detector_role, estimator_role)
         return self._loaded[estimator_role]
 
-    def _load(self, detector_role: str, estimator_role: str) -> Networks:
+    def _load(self, detector_role: str, estimator_role: str) -> ModalityNetworks:
         estimator, refiner = self._given.get(estimator_role), None
         if estimator and not estimator.card["model"]["confidence"]:
             refiner, estimator = self._on_backend(estimator), None
-        return Networks(
+        return ModalityNetworks(
             self._on_backend(self._given.get(detector_role) or shipped(detector_role)),
             self._on_backend(estimator or shipped(estimator_role)),
             refiner,

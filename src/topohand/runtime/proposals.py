@@ -10,12 +10,12 @@ from topohand.arrays import Float
 from topohand.camera import Camera
 from topohand.geometry import length, sideways_gap
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
-from topohand.images.color import ColorPicture
-from topohand.images.depth import DepthPicture
+from topohand.images.color import ColorImage
+from topohand.images.depth import DepthImage
 from topohand.runtime.networks import Network
 
-_LEAST_LOG_ODDS = -1.5
-_AGREEMENT, _EXCLUSION = 0.05, 0.08
+_LEAST_LOGIT = -1.5
+_MERGE_RADIUS, _SUPPRESS_RADIUS = 0.05, 0.08
 """Metres: votes this near the strongest are averaged with it, and this near are spent by it."""
 _WIDEST_RAY = 3.75
 _SIZE_DISAGREEMENT = 0.08
@@ -28,80 +28,80 @@ class Proposal:
 
     centre: Float[np.ndarray, "3"]
     heading: Float[np.ndarray, "3"]
-    log_odds: float
+    presence_logit: float
     """That its surest voter lies on a hand."""
 
 
-def propose_in_depth(network: Network, picture: DepthPicture) -> Iterator[Proposal]:
+def propose_in_depth(network: Network, image: DepthImage) -> Iterator[Proposal]:
     """Likeliest first."""
-    camera, (height, width) = picture.camera, picture.values.shape
+    camera, (height, width) = image.camera, image.values.shape
     focal, stride, multiple = (network.card["view"][key] for key in ("focal", "stride", "multiple"))
     left, top, right, bottom = _field_of_view(camera, width, height)
     x, y = _rays(left, right, focal, multiple), _rays(top, bottom, focal, multiple)
     pixels = camera.distort(x * camera.fx + camera.cx, y[:, None] * camera.fy + camera.cy)
-    depth = picture.sample(*pixels)
+    depth = image.sample(*pixels)
     votes = network.run(depth)
 
     voter_depth = depth[::stride, ::stride]
-    row, column = np.nonzero((votes["logit"] > _LEAST_LOG_ODDS) & (voter_depth > 0))
+    row, column = np.nonzero((votes["logit"] > _LEAST_LOGIT) & (voter_depth > 0))
     rays = np.stack([x[column * stride], y[row * stride], np.ones(len(row))], axis=1)
     logit, offset, heading = (votes[name][row, column] for name in ("logit", "offset", "heading"))
     centres = rays * voter_depth[row, column, None] + offset
-    return _tally(centres, heading, logit, lambda a, b: length(a - b))
+    return weighted_nms(centres, heading, logit, lambda a, b: length(a - b))
 
 
-def propose_in_color(network: Network, scales: Sequence[ColorPicture]) -> Iterator[Proposal]:
-    """Likeliest first, from one picture at several `scales`."""
-    votes = zip(*(_color_votes(network, picture) for picture in scales), strict=True)
+def propose_in_color(network: Network, scales: Sequence[ColorImage]) -> Iterator[Proposal]:
+    """Likeliest first, from one image at several `scales`."""
+    votes = zip(*(_color_votes(network, image) for image in scales), strict=True)
     centres, headings, logits = map(np.concatenate, votes)
 
     def gap(these: np.ndarray, that: np.ndarray) -> np.ndarray:
         disagreement = _SIZE_DISAGREEMENT * np.log(these[:, 2] / that[2])
         return np.hypot(sideways_gap(these, that), disagreement)
 
-    return _tally(centres, headings, logits, gap)
+    return weighted_nms(centres, headings, logits, gap)
 
 
-def _color_votes(network: Network, picture: ColorPicture) -> tuple[np.ndarray, ...]:
-    camera, (height, width) = picture.camera, picture.values.shape[:2]
+def _color_votes(network: Network, image: ColorImage) -> tuple[np.ndarray, ...]:
+    camera, (height, width) = image.camera, image.values.shape[:2]
     stride, multiple = (network.card["view"][key] for key in ("stride", "multiple"))
     padded = np.zeros((height + -height % multiple, width + -width % multiple, 3), np.uint8)
-    padded[:height, :width] = picture.values
+    padded[:height, :width] = image.values
     votes = network.run(padded)
 
-    row, column = np.nonzero(votes["logit"] > _LEAST_LOG_ODDS)
+    row, column = np.nonzero(votes["logit"] > _LEAST_LOGIT)
     logit, offset, size, heading = (
         votes[name][row, column] for name in ("logit", "offset", "length", "heading")
     )
     pixels = stride * np.c_[column, row] + offset
     depth = (camera.fx * camera.fy) ** 0.5 * AVERAGE_HAND_LENGTH / size
-    return camera.lift(np.c_[pixels, depth]), np.c_[heading, np.zeros(len(row))], logit
+    return camera.unproject(np.c_[pixels, depth]), np.c_[heading, np.zeros(len(row))], logit
 
 
-def _tally(
+def weighted_nms(
     centres: np.ndarray,
     headings: np.ndarray,
     logits: np.ndarray,
     gap_between: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> Iterator[Proposal]:
-    say = (1 + np.exp(-logits.astype(float))) ** -2
-    while say.any():
-        surest = say.argmax()
+    scores = (1 + np.exp(-logits.astype(float))) ** -2
+    while scores.any():
+        surest = scores.argmax()
         gap = gap_between(centres, centres[surest])
-        weights = say * (gap < _AGREEMENT)
+        weights = scores * (gap < _MERGE_RADIUS)
         yield Proposal(weights @ centres / weights.sum(), weights @ headings, float(logits[surest]))
-        say = say * (gap > _EXCLUSION)
+        scores = scores * (gap > _SUPPRESS_RADIUS)
 
 
 @lru_cache(8)
 def _field_of_view(camera: Camera, width: int, height: int) -> tuple[float, ...]:
-    """x / z and y / z at the middle of the picture's left, top, right and bottom edges."""
+    """x / z and y / z at the middle of the image's left, top, right and bottom edges."""
     u, v = [-0.5, camera.cx, width - 0.5, camera.cx], [camera.cy, -0.5, camera.cy, height - 0.5]
-    edges = camera.lift(np.c_[u, v, np.ones(4)])[range(4), [0, 1, 0, 1]]
+    edges = camera.unproject(np.c_[u, v, np.ones(4)])[range(4), [0, 1, 0, 1]]
     return tuple(edges.clip(-_WIDEST_RAY, _WIDEST_RAY).tolist())
 
 
 def _rays(first: float, last: float, focal: float, multiple: int) -> np.ndarray:
-    """Along one axis of the detector's view, which covers the picture and a little more."""
+    """Along one axis of the detector's view, which covers the image and a little more."""
     count = multiple * max(1, int(np.ceil((last - first) * focal / multiple - 1e-9)))
     return (np.arange(count) - (count - 1) / 2) / focal + (first + last) / 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.geometry import length
-from topohand.runtime.estimator import Sighting
+from topohand.runtime.estimator import HandEstimate
 
 _EASY_HAND = 0.008
 """Metres. The colour estimator judges itself on well-aimed crops. A hand that it finds harder than
@@ -20,16 +20,16 @@ the joints, from not knowing the hand's length, and from not knowing the lens.""
 
 
 def expected_error(
-    sighting: Sighting, knows_hand: bool, knows_lens: bool
+    estimate: HandEstimate, knows_hand: bool, knows_lens: bool
 ) -> Float[np.ndarray, "21"]:
-    own = sighting.uncertainty
-    if sighting.is_from_color:
+    own = estimate.uncertainty
+    if estimate.is_from_color:
         own = own * math.sqrt(max(own.mean() / _EASY_HAND, 1.0))
-    if sighting.is_measured:
+    if estimate.is_measured:
         return own.copy()
     doubts = (
         _READING_DOUBT * own.mean(),
         _HAND_DOUBT * (not knows_hand),
         _LENS_DOUBT * (not knows_lens),
     )
-    return np.hypot(own, math.hypot(*doubts) * length(sighting.joints))
+    return np.hypot(own, math.hypot(*doubts) * length(estimate.joints))

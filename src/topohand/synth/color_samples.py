@@ -1,6 +1,6 @@
 """Colour crops for the estimator and patches for the detector, from renders and from photos.
 
-Both come as layers, to which `develop` adds a backdrop and a camera's faults. That step is cheap,
+Both come as layers, to which `composite` adds a backdrop and a camera's faults. That step is cheap,
 so a render that is used again looks different each time.
 """
 
@@ -19,17 +19,17 @@ from topohand.geometry.skeleton import (
     hand_centre,
     hand_heading,
     hand_length,
-    resized,
+    scale_to_length,
 )
 from topohand.images.crop import Crop, CropRule
 from topohand.synth.content.hands import LEFT_HAND, RIGHT_HAND
-from topohand.synth.dice import Dice, Rows
-from topohand.synth.photos.hard_negatives import Lure
-from topohand.synth.photos.library import Photo, PhotoLibrary, cut_all, view_matrices
-from topohand.synth.render.color_sensor import photograph
+from topohand.synth.dice import Dice, TensorBatch
+from topohand.synth.photos.hard_negatives import HardNegative
+from topohand.synth.photos.library import LabelledPhoto, PhotoLibrary, cut_all, view_matrices
+from topohand.synth.render.color_sensor import simulate_color_sensor
 from topohand.synth.render.raster import Views
-from topohand.synth.render.shading import Layers, Painter
-from topohand.synth.samples import LEAST_VISIBLE, beyond_border, decoy_places
+from topohand.synth.render.shading import Layers, Shader
+from topohand.synth.samples import LEAST_VISIBLE, beyond_border, negative_places
 from topohand.synth.scenes import Scenes
 
 _ROUGH_SHARE = 0.3
@@ -43,7 +43,7 @@ _SHORTEST_FOCAL = 90.0
 
 
 @dataclass(frozen=True)
-class ColorCrops(Rows):
+class ColorCrops(TensorBatch):
     layers: Layers
     joints: Float[Tensor, "n 21 3"]
     """Crop units, for the hand of the size that puts its centre at depth 0."""
@@ -55,8 +55,8 @@ class ColorCrops(Rows):
 
 
 @dataclass(frozen=True)
-class Patches(Rows):
-    """Parts of whole pictures. Positions and lengths are pixels."""
+class Patches(TensorBatch):
+    """Parts of whole images. Positions and lengths are pixels."""
 
     layers: Layers
     centres: Float[Tensor, "n hands 2"]
@@ -68,114 +68,123 @@ class Patches(Rows):
     is_rendered: Bool[Tensor, "n"]
 
 
-def develop(
-    dice: Dice, layers: Layers, painter: Painter, harshness: float, is_piece: bool = True
+def composite(
+    rng: Dice, layers: Layers, shader: Shader, harshness: float, is_piece: bool = True
 ) -> UInt8[Tensor, "n height width 3"]:
-    """A picture that `is_piece` of a larger one may reach beyond that one's edge."""
+    """An image that `is_piece` of a larger one may reach beyond that one's edge."""
     count, _, height, width = layers.front.shape
     # A camera that exposes for a dark backdrop burns out what stands before it.
     stands_out = layers.behind.mean((1, 2, 3), keepdim=True) > 0.4
-    burn = stands_out * dice.chance(_BURNT, count, 1, 1, 1) * dice.uniform(0.3, 1.1, count, 1, 1, 1)
-    backdrops = painter.backdrops(dice, count, width)[:, :, :height] * (1 - 0.6 * burn)
+    burn = stands_out * rng.chance(_BURNT, count, 1, 1, 1) * rng.uniform(0.3, 1.1, count, 1, 1, 1)
+    backdrops = shader.backdrops(rng, count, width)[:, :, :height] * (1 - 0.6 * burn)
     light = torch.addcmul(layers.front * burn.exp(), layers.behind, backdrops)
-    pictures = photograph(dice, light, harshness).mul_(255.49)
+    images = simulate_color_sensor(rng, light, harshness).mul_(255.49)
     if is_piece:
-        pictures *= ~beyond_border(dice, count, height, width)[:, None]
-    return pictures.to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+        images *= ~beyond_border(rng, count, height, width)[:, None]
+    return images.to(torch.uint8).permute(0, 2, 3, 1).contiguous()
 
 
 def render_color_crops(
-    dice: Dice,
+    rng: Dice,
     scenes: Scenes,
-    painter: Painter,
+    shader: Shader,
     rule: CropRule,
-    decoys: float,
+    negatives: float,
     wrong_sides: float | Tensor,
     rough_share: float = _ROUGH_SHARE,
 ) -> tuple[ColorCrops, Crop]:
     """Like `render_crops`, but zoomed by the size that the hand appears to have."""
     count, joints = len(scenes.stage), scenes.joints[:, 0]
-    sideways, roll, zoom = _aim_errors(dice, count, rough_share)
-    centre = hand_centre(resized(joints)) + dice.normal(sideways[:, None], count, 3)
-    is_decoy = dice.chance(decoys, count, 1)
-    centre = torch.where(is_decoy, decoy_places(dice, scenes), centre)
-    heading = dice.around(hand_heading(joints), torch.where(is_decoy, 9.0, roll[:, None]))
-    mirrored = dice.chance(wrong_sides, count)
-    crop = Crop.aim(rule, centre * dice.normal(zoom, count).exp()[:, None], heading, mirrored)
+    sideways, roll, zoom = _roi_errors(rng, count, rough_share)
+    centre = hand_centre(scale_to_length(joints)) + rng.normal(sideways[:, None], count, 3)
+    is_negative = rng.chance(negatives, count, 1)
+    centre = torch.where(is_negative, negative_places(rng, scenes), centre)
+    heading = rng.around(hand_heading(joints), torch.where(is_negative, 9.0, roll[:, None]))
+    mirrored = rng.chance(wrong_sides, count)
+    crop = Crop.look_at(rule, centre * rng.normal(zoom, count).exp()[:, None], heading, mirrored)
 
-    middle = torch.full((count, 2), (rule.size - 1) / 2, device=dice.device)
+    middle = torch.full((count, 2), (rule.size - 1) / 2, device=rng.device)
     views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size)
-    layers, owner = painter.paint(dice, scenes, views)
+    layers, owner = shader.paint(rng, scenes, views)
 
-    both = torch.stack([levelled(crop, hand, hand) for hand in scenes.joints.unbind(1)], dim=1)
+    both = torch.stack(
+        [normalise_scale(crop, hand, hand) for hand in scenes.joints.unbind(1)], dim=1
+    )
     miss = length(hand_centre(both)[..., :2]).masked_fill(~scenes.present, torch.inf)
     shown = (owner == RIGHT_HAND).sum((1, 2)) * (rule.cube / rule.size) ** 2
     has_hand = (miss[:, 0] < 0.6) & (miss[:, 0] < miss[:, 1]) & (shown > LEAST_VISIBLE)
     rendered = torch.ones_like(has_hand)
     crops = ColorCrops(
-        layers, both[:, 0], rendered, has_hand & ~is_decoy[:, 0], miss.amin(1) > 0.9, ~mirrored
+        layers, both[:, 0], rendered, has_hand & ~is_negative[:, 0], miss.amin(1) > 0.9, ~mirrored
     )
     return crops, crop
 
 
-def levelled(crop: Crop, joints: Tensor, points: Tensor) -> Tensor:
+def normalise_scale(crop: Crop, joints: Tensor, points: Tensor) -> Tensor:
     """`points` in crop units, in a scene resized about the camera to put the hand at depth 0."""
     forward = (hand_centre(joints) * crop.crop_from_camera[:, 2]).sum(1)
     return crop.encode(points * (crop.distance / forward)[:, None, None])
 
 
 def cut_color_crops(
-    dice: Dice, library: PhotoLibrary, count: int, rule: CropRule, decoys: float, wrong_sides: float
+    rng: Dice,
+    library: PhotoLibrary,
+    count: int,
+    rule: CropRule,
+    negatives: float,
+    wrong_sides: float,
 ) -> ColorCrops:
-    photos = library.pick_with_hands(dice, count)
-    hands, is_left = _one_hand_each(dice, photos)
-    sideways, roll, zoom = _aim_errors(dice, count, _ROUGH_SHARE)
+    photos = library.pick_with_hands(rng, count)
+    hands, is_left = _one_hand_each(rng, photos)
+    sideways, roll, zoom = _roi_errors(rng, count, _ROUGH_SHARE)
     per_metre = hand_length(hands) / AVERAGE_HAND_LENGTH
-    centre = hand_centre(hands)[:, :2] + dice.normal((sideways * per_metre)[:, None], count, 2)
-    span = rule.cube * per_metre * dice.normal(zoom, count).exp()
-    anywhere = dice.uniform(0.1, 0.9, count, 2) * dice.tensor(
-        [x.pixels.shape[1::-1] for x in photos]
-    )
-    circles = _padded([photo.hand_circles() for photo in photos], dice)
+    centre = hand_centre(hands)[:, :2] + rng.normal((sideways * per_metre)[:, None], count, 2)
+    span = rule.cube * per_metre * rng.normal(zoom, count).exp()
+    anywhere = rng.uniform(0.1, 0.9, count, 2) * rng.tensor([x.pixels.shape[1::-1] for x in photos])
+    circles = _padded([photo.hand_circles() for photo in photos], rng)
     gaps = length(circles[..., :2] - anywhere[:, None])
     clear = (gaps > 0.2 * span[:, None] + 0.6 * circles[..., 2]) | (circles[..., 2] == 0)
-    is_decoy = dice.chance(decoys, count) & clear.all(1)
-    centre = torch.where(is_decoy[:, None], anywhere, centre)
+    is_negative = rng.chance(negatives, count) & clear.all(1)
+    centre = torch.where(is_negative[:, None], anywhere, centre)
     right, down = hand_heading(hands)[:, :2].T
-    upright = torch.atan2(right, -down) + dice.normal(torch.where(is_decoy, 2.0, roll), count)
-    wrong_side = dice.chance(wrong_sides, count)
-    matrices = view_matrices(dice, centre, span, upright, rule.size, is_left ^ wrong_side)
+    upright = torch.atan2(right, -down) + rng.normal(torch.where(is_negative, 2.0, roll), count)
+    wrong_side = rng.chance(wrong_sides, count)
+    matrices = view_matrices(rng, centre, span, upright, rule.size, is_left ^ wrong_side)
 
     places = (_moved(hands[..., :2], matrices) + 0.5) * (2 / rule.size) - 1
     joints = torch.cat([places, hands[..., 2:] * (2 / span[:, None, None])], dim=2)
-    layers = _photo_layers(dice, cut_all(photos, matrices, rule.size), ~is_decoy)
-    rendered = torch.zeros_like(is_decoy)
-    return ColorCrops(layers, joints, rendered, ~is_decoy, is_decoy, ~wrong_side)
+    layers = _photo_layers(rng, cut_all(photos, matrices, rule.size), ~is_negative)
+    rendered = torch.zeros_like(is_negative)
+    return ColorCrops(layers, joints, rendered, ~is_negative, is_negative, ~wrong_side)
 
 
-def cut_lures(dice: Dice, lures: list[Lure], count: int, rule: CropRule) -> ColorCrops:
-    picked = [lures[index] for index in dice.index(len(lures), count).tolist()]
-    places = dice.tensor([lure.place for lure in picked])
-    span = places[:, 2] * (rule.cube / AVERAGE_HAND_LENGTH) * dice.normal(0.25, count).exp()
-    centre = places[:, :2] + dice.normal(0.07 * span[:, None], count, 2)
-    roll = torch.atan2(places[:, 3], -places[:, 4]) + dice.normal(0.7, count)
-    matrices = view_matrices(dice, centre, span, roll, rule.size)
-    no = torch.zeros(count, dtype=torch.bool, device=dice.device)
-    layers = _photo_layers(dice, cut_all([lure.photo for lure in picked], matrices, rule.size), no)
+def cut_hard_negatives(
+    rng: Dice, hard_negatives: list[HardNegative], count: int, rule: CropRule
+) -> ColorCrops:
+    picked = [hard_negatives[index] for index in rng.index(len(hard_negatives), count).tolist()]
+    places = rng.tensor([hard_negative.place for hard_negative in picked])
+    span = places[:, 2] * (rule.cube / AVERAGE_HAND_LENGTH) * rng.normal(0.25, count).exp()
+    centre = places[:, :2] + rng.normal(0.07 * span[:, None], count, 2)
+    roll = torch.atan2(places[:, 3], -places[:, 4]) + rng.normal(0.7, count)
+    matrices = view_matrices(rng, centre, span, roll, rule.size)
+    no = torch.zeros(count, dtype=torch.bool, device=rng.device)
+    layers = _photo_layers(
+        rng, cut_all([hard_negative.photo for hard_negative in picked], matrices, rule.size), no
+    )
     return ColorCrops(layers, places.new_zeros(count, 21, 3), no, no, ~no, no)
 
 
 def render_patches(
-    dice: Dice, scenes: Scenes, painter: Painter, size: int, lengths: tuple[float, float]
+    rng: Dice, scenes: Scenes, shader: Shader, size: int, lengths: tuple[float, float]
 ) -> Patches:
     count, spot = len(scenes.stage), scenes.stage.spot
-    wanted = dice.log_uniform(*lengths, count)
+    wanted = rng.log_uniform(*lengths, count)
     focal = (wanted * spot[:, 2] / AVERAGE_HAND_LENGTH).clamp(min=_SHORTEST_FOCAL)
-    signs = torch.where(dice.chance(0.5, count, 1), dice.tensor([-1, 1, 1]), 1.0)
+    signs = torch.where(rng.chance(0.5, count, 1), rng.tensor([-1, 1, 1]), 1.0)
     sight = (spot * signs)[:, :2] / spot[:, 2:]
-    principal = dice.uniform(0.1, 0.9, count, 2) * size - focal[:, None] * sight
+    principal = rng.uniform(0.1, 0.9, count, 2) * size - focal[:, None] * sight
     views = Views(signs.diag_embed(), focal, principal, size, size)
-    layers, owner = painter.paint(dice, scenes, views)
+    layers, owner = shader.paint(rng, scenes, views)
 
     points = scenes.joints @ views.pixels_from_scene().mT[:, None]
     distance = hand_centre(points)[..., None, 2:]
@@ -192,50 +201,50 @@ def render_patches(
 
 
 def cut_patches(
-    dice: Dice, library: PhotoLibrary, count: int, size: int, lengths: tuple[float, float]
+    rng: Dice, library: PhotoLibrary, count: int, size: int, lengths: tuple[float, float]
 ) -> Patches:
-    photos = library.pick_with_hands(dice, count)
-    hands, _ = _one_hand_each(dice, photos)
-    sides = dice.tensor([photo.pixels.shape[1::-1] for photo in photos])
-    span = size * hand_length(hands) / dice.log_uniform(*lengths, count)
-    centre = hand_centre(hands)[:, :2] + dice.uniform(-0.38, 0.38, count, 2) * span[:, None]
-    # Some patches are of the rest of the picture, where the faces and elbows are.
-    centre = centre.lerp(sides / 2, dice.chance(0.3, count, 1).float())
-    roll = dice.normal(torch.where(dice.chance(0.3, count), 2.0, 0.2), count)
-    matrices = view_matrices(dice, centre, span, roll, size)
+    photos = library.pick_with_hands(rng, count)
+    hands, _ = _one_hand_each(rng, photos)
+    sides = rng.tensor([photo.pixels.shape[1::-1] for photo in photos])
+    span = size * hand_length(hands) / rng.log_uniform(*lengths, count)
+    centre = hand_centre(hands)[:, :2] + rng.uniform(-0.38, 0.38, count, 2) * span[:, None]
+    # Some patches are of the rest of the image, where the faces and elbows are.
+    centre = centre.lerp(sides / 2, rng.chance(0.3, count, 1).float())
+    roll = rng.normal(torch.where(rng.chance(0.3, count), 2.0, 0.2), count)
+    matrices = view_matrices(rng, centre, span, roll, size)
 
-    known = _padded([photo.hands for photo in photos], dice)
+    known = _padded([photo.hands for photo in photos], rng)
     zoom = (size / span)[:, None]
     moved = _moved(known[..., :2].flatten(1, 2), matrices).view(count, -1, 21, 2)
     _, apparent, headings = _described(
         torch.cat([moved, known[..., 2:] * zoom[..., None, None]], -1)
     )
-    circles = _padded([photo.hand_circles() for photo in photos], dice)
+    circles = _padded([photo.hand_circles() for photo in photos], rng)
     is_sure = known.flatten(2).any(2)
     apparent = torch.where(is_sure, apparent, circles[..., 2] * zoom * 2)
     # A photo's edge would give away a small hand, so those are lifted out of it more often.
-    may_move = dice.chance((span / sides.amax(1)).clamp(0.5, 2) / 2, count)
-    layers = _photo_layers(dice, cut_all(photos, matrices, size), may_move, 0.8)
+    may_move = rng.chance((span / sides.amax(1)).clamp(0.5, 2) / 2, count)
+    layers = _photo_layers(rng, cut_all(photos, matrices, size), may_move, 0.8)
     centres = _moved(circles[..., :2], matrices)
     return Patches(layers, centres, apparent, headings, is_sure, torch.zeros_like(may_move))
 
 
-def _aim_errors(dice: Dice, count: int, rough_share: float) -> tuple[Tensor, ...]:
-    return dice.tensor(_AIM_ERRORS)[dice.chance(rough_share, count).long()].unbind(1)
+def _roi_errors(rng: Dice, count: int, rough_share: float) -> tuple[Tensor, ...]:
+    return rng.tensor(_AIM_ERRORS)[rng.chance(rough_share, count).long()].unbind(1)
 
 
-def _one_hand_each(dice: Dice, photos: list[Photo]) -> tuple[Tensor, Tensor]:
-    draws = dice.index(math.factorial(_MOST_HANDS), len(photos)).tolist()
+def _one_hand_each(rng: Dice, photos: list[LabelledPhoto]) -> tuple[Tensor, Tensor]:
+    draws = rng.index(math.factorial(_MOST_HANDS), len(photos)).tolist()
     picked = [(x, draw % len(x.hands)) for x, draw in zip(photos, draws, strict=True)]
     hands = np.array([photo.hands[index] for photo, index in picked])
-    return dice.tensor(hands), dice.tensor([x.is_left[index] for x, index in picked]).bool()
+    return rng.tensor(hands), rng.tensor([x.is_left[index] for x, index in picked]).bool()
 
 
-def _padded(rows: list[np.ndarray], dice: Dice) -> Tensor:
+def _padded(rows: list[np.ndarray], rng: Dice) -> Tensor:
     table = np.zeros((len(rows), _MOST_HANDS, *rows[0].shape[1:]))
     for slots, row in zip(table, rows, strict=True):
         slots[: len(row)] = row[:_MOST_HANDS]
-    return dice.tensor(table)
+    return rng.tensor(table)
 
 
 def _moved(points: Tensor, matrices: Tensor) -> Tensor:
@@ -253,16 +262,16 @@ def _described(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _photo_layers(
-    dice: Dice, pieces: Tensor, may_move: Tensor, moved_share: float = _NEW_BACKDROPS
+    rng: Dice, pieces: Tensor, may_move: Tensor, moved_share: float = _NEW_BACKDROPS
 ) -> Layers:
     """Darken some hands, since the photos have little dark skin; lift some from their rooms."""
     count = len(pieces)
     colour, inside = pieces[:, :3], (2 * pieces[:, 3:]).clamp(max=1)
     skin = (2 * pieces[:, 3:] - 1).clamp(min=0)
-    darkness = dice.chance(_DARKENED, count, 1) * dice.uniform(0.0, 0.6, count, 1)
-    colour = colour * (1 - skin * (darkness * dice.tensor([0.92, 1.04, 1.08]))[..., None, None])
-    moved = (may_move & dice.chance(moved_share, count))[:, None, None, None]
+    darkness = rng.chance(_DARKENED, count, 1) * rng.uniform(0.0, 0.6, count, 1)
+    colour = colour * (1 - skin * (darkness * rng.tensor([0.92, 1.04, 1.08]))[..., None, None])
+    moved = (may_move & rng.chance(moved_share, count))[:, None, None, None]
     kept = torch.where(moved, skin, 1.0)
-    # The runtime shows black beyond a picture's edges.
-    framed = ~moved & dice.chance(0.5, count, 1, 1, 1)
+    # The runtime shows black beyond an image's edges.
+    framed = ~moved & rng.chance(0.5, count, 1, 1, 1)
     return Layers(colour * kept, (1 - kept * inside) * ~framed)

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from topohand.geometry import unit
 
-Record = TypeVar("Record", bound="Rows")
+Record = TypeVar("Record", bound="TensorBatch")
 
 
 @dataclass(frozen=True)
-class Rows:
+class TensorBatch:
     """A record whose fields are tensors, or further such records, with one row for each sample."""
 
     def __len__(self) -> int:
@@ -25,7 +25,9 @@ class Rows:
 
     def __add__(self: Record, more: Record) -> Record:
         pairs = ((getattr(self, x.name), getattr(more, x.name)) for x in fields(self))
-        return type(self)(*(a + b if isinstance(a, Rows) else torch.cat([a, b]) for a, b in pairs))
+        return type(self)(
+            *(a + b if isinstance(a, TensorBatch) else torch.cat([a, b]) for a, b in pairs)
+        )
 
 
 class Dice:

@@ -9,9 +9,9 @@ import torch
 from topohand.arrays import Float, UInt8, UInt16
 from topohand.camera import Camera
 from topohand.geometry.box import box_axes
-from topohand.synth.color_samples import develop
+from topohand.synth.color_samples import composite
 from topohand.synth.dice import Dice
-from topohand.synth.render.shading import Painter
+from topohand.synth.render.shading import Shader
 from topohand.synth.samples import render_frames
 from topohand.synth.scenes import SceneSampler
 from topohand.synth.stage import SceneMix
@@ -19,7 +19,7 @@ from topohand.synth.stage import SceneMix
 WIDTH, HEIGHT = 640, 480
 CAMERA = Camera(475.0, 475.0, (WIDTH - 1) / 2, (HEIGHT - 1) / 2, WIDTH, HEIGHT)
 FIELD = 0.35
-"""A `SceneMix.field` that keeps most hands wholly inside this camera's picture."""
+"""A `SceneMix.field` that keeps most hands wholly inside this camera's image."""
 _BATCH = 4
 _HARSHNESS = 0.3
 
@@ -33,7 +33,7 @@ class TrueHand:
 
 
 @dataclass(frozen=True)
-class Recording:
+class LabelledFrame:
     depth: UInt16[np.ndarray, "height width"]
     """Millimetres."""
     color: UInt8[np.ndarray, "height width 3"] | None
@@ -41,28 +41,28 @@ class Recording:
     """Those of which enough shows."""
 
 
-def record(
+def render_labelled_frames(
     mix: SceneMix, count: int, seed: int, device: str = "cpu", color: bool = False
-) -> Iterator[Recording]:
+) -> Iterator[LabelledFrame]:
     """`count` frames through `CAMERA`. A longer series begins with the shorter one."""
-    # Colour has dice of its own, so that asking for it changes nothing else.
-    dice, color_dice, sampler = (
+    # Colour has a generator of its own, so that asking for it changes nothing else.
+    rng, color_rng, sampler = (
         Dice(seed, device),
         Dice(seed + 1, device),
         SceneSampler(mix, device),
     )
-    painter = Painter(sampler.model) if color else None
+    shader = Shader(sampler.model) if color else None
     for first in range(0, count, _BATCH):
-        scenes = sampler.sample(dice, _BATCH)
-        frames = render_frames(dice, scenes, CAMERA.fx, HEIGHT, WIDTH)
+        scenes = sampler.sample(rng, _BATCH)
+        frames = render_frames(rng, scenes, CAMERA.fx, HEIGHT, WIDTH)
         millimetres = (1000 * frames.depth).round().clamp(min=0).to(torch.int32).cpu().numpy()
         colors = [None] * _BATCH
-        if painter:
-            layers, _ = painter.paint(color_dice, scenes, frames.views)
+        if shader:
+            layers, _ = shader.paint(color_rng, scenes, frames.views)
             colors = list(
-                develop(color_dice, layers, painter, _HARSHNESS, is_piece=False).cpu().numpy()
+                composite(color_rng, layers, shader, _HARSHNESS, is_piece=False).cpu().numpy()
             )
-        corners, fits = sampler.shelf.right_answers(scenes.holdings.items)
+        corners, valid = sampler.object_library.symmetric_corners(scenes.holdings.objects)
         corners = corners @ frames.views.view_from_scene.mT[:, None]
         # A mirrored box is numbered the wrong way round, until its z sides change places.
         is_mirrored = torch.linalg.det(box_axes(corners[:, 0])) < 0
@@ -72,11 +72,11 @@ def record(
                 x[scene].cpu().numpy() for x in (frames.joints, frames.is_left, frames.visible)
             )
             held = (
-                corners[scene, fits[scene]].cpu().numpy() if scenes.holdings.holds[scene] else None
+                corners[scene, valid[scene]].cpu().numpy() if scenes.holdings.holds[scene] else None
             )
             hands = [
                 TrueHand(joints, bool(left), box)
                 for joints, left, shown, box in zip(*labels, (held, None), strict=True)
                 if shown
             ]
-            yield Recording(millimetres[scene].astype(np.uint16), colors[scene], hands)
+            yield LabelledFrame(millimetres[scene].astype(np.uint16), colors[scene], hands)

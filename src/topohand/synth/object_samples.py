@@ -1,4 +1,4 @@
-"""Pictures of hands that may hold something, with every right answer for that thing's corners."""
+"""Images of hands that may hold something, with every right answer for that object's corners."""
 
 from dataclasses import dataclass
 
@@ -7,57 +7,62 @@ from torch import Tensor
 
 from topohand.arrays import Bool, Float, Int
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, CropRule
-from topohand.synth.color_samples import levelled, render_color_crops
-from topohand.synth.content.objects import FIRST_PROP, Shelf
-from topohand.synth.dice import Dice, Rows
+from topohand.synth.color_samples import normalise_scale, render_color_crops
+from topohand.synth.content.objects import FIRST_MESH, ObjectLibrary
+from topohand.synth.dice import Dice, TensorBatch
 from topohand.synth.render.raster import Views
-from topohand.synth.render.shading import Layers, Painter
+from topohand.synth.render.shading import Layers, Shader
 from topohand.synth.scenes import Scenes
 
 _FRAME_FOCAL = 1.2
-"""Of the one camera of whole frames, in picture widths."""
+"""Of the one camera of whole frames, in image widths."""
 
 
 @dataclass(frozen=True)
-class HandsAndObjects(Rows):
-    """A point is three coordinates in half cubes, then its place in the picture from -1 to 1."""
+class HandsAndObjects(TensorBatch):
+    """A point is three coordinates in half cubes, then its place in the image from -1 to 1."""
 
     layers: Layers
     joints: Float[Tensor, "n 21 5"]
-    corners: Float[Tensor, "n ways 8 5"]
-    fits: Bool[Tensor, "n ways"]
+    corners: Float[Tensor, "n symmetries 8 5"]
+    valid: Bool[Tensor, "n symmetries"]
     """Which of the ways to turn and number the corners are right."""
     has_hand: Bool[Tensor, "n"]
     looks_right: Bool[Tensor, "n"]
     holds: Bool[Tensor, "n"]
-    prop: Int[Tensor, "n"]
-    """Which of the shelf's meshes the thing is; negative for a plain shape."""
+    mesh_object: Int[Tensor, "n"]
+    """Which of the library's meshes the object is; negative for a plain shape."""
 
 
 def render_hands_and_objects(
-    dice: Dice, scenes: Scenes, shelf: Shelf, painter: Painter, rule: CropRule, whole_frame: bool
+    rng: Dice,
+    scenes: Scenes,
+    object_library: ObjectLibrary,
+    shader: Shader,
+    rule: CropRule,
+    whole_frame: bool,
 ) -> HandsAndObjects:
-    """Half are mirrored into left hands. Their things, mirrored beforehand, look unchanged."""
-    count, items = len(scenes.stage), scenes.holdings.items
-    corners, fits = shelf.right_answers(items)
+    """Half are mirrored into left hands. Their objects, mirrored beforehand, look unchanged."""
+    count, objects = len(scenes.stage), scenes.holdings.objects
+    corners, valid = object_library.symmetric_corners(objects)
     points = torch.cat([scenes.joints[:, 0], corners.flatten(1, 2)], dim=1)
-    mirrored = torch.linalg.det(items.rotation) < 0
+    mirrored = torch.linalg.det(objects.rotation) < 0
     if whole_frame:
-        signs = torch.where(mirrored[:, None], dice.tensor([-1, 1, 1]), 1.0)
-        focal = torch.full((count,), _FRAME_FOCAL * rule.size, device=dice.device)
-        middle = torch.full((count, 2), (rule.size - 1) / 2, device=dice.device)
-        layers, _ = painter.paint(
-            dice, scenes, Views(signs.diag_embed(), focal, middle, rule.size, rule.size)
+        signs = torch.where(mirrored[:, None], rng.tensor([-1, 1, 1]), 1.0)
+        focal = torch.full((count,), _FRAME_FOCAL * rule.size, device=rng.device)
+        middle = torch.full((count, 2), (rule.size - 1) / 2, device=rng.device)
+        layers, _ = shader.paint(
+            rng, scenes, Views(signs.diag_embed(), focal, middle, rule.size, rule.size)
         )
         points, has_hand = points * signs[:, None], scenes.present[:, 0]
         places = 2 * _FRAME_FOCAL * points[..., :2] / points[..., 2:]
-        points = (points - dice.tensor(WHOLE_FRAME_ORIGIN)) / (rule.cube / 2)
+        points = (points - rng.tensor(WHOLE_FRAME_ORIGIN)) / (rule.cube / 2)
     else:
         crops, crop = render_color_crops(
-            dice, scenes, painter, rule, 0.0, mirrored.float(), rough_share=0.0
+            rng, scenes, shader, rule, 0.0, mirrored.float(), rough_share=0.0
         )
         points, layers, has_hand = (
-            levelled(crop, scenes.joints[:, 0], points),
+            normalise_scale(crop, scenes.joints[:, 0], points),
             crops.layers,
             crops.has_hand,
         )
@@ -67,9 +72,9 @@ def render_hands_and_objects(
         layers,
         points[:, :21],
         points[:, 21:].unflatten(1, (-1, 8)),
-        fits,
+        valid,
         has_hand,
         ~mirrored,
         scenes.holdings.holds & scenes.present[:, 0],
-        items.kind - FIRST_PROP,
+        objects.kind - FIRST_MESH,
     )

@@ -11,7 +11,7 @@ from topohand.geometry.skeleton import hand_centre, hand_heading
 from topohand.images.crop import Crop, CropRule
 from topohand.synth.content.hands import LEFT_HAND, RIGHT_HAND
 from topohand.synth.dice import Dice
-from topohand.synth.render.depth_sensor import sense
+from topohand.synth.render.depth_sensor import simulate_depth_sensor
 from topohand.synth.render.raster import Views, rasterise
 from topohand.synth.scenes import Scenes
 from topohand.synth.stage import Stage
@@ -47,7 +47,7 @@ class Crops:
 
 
 @dataclass(frozen=True)
-class Frames:
+class DepthFrames:
     depth: Float[Tensor, "n height width"]
     """Metres; 0 is no reading."""
     views: Views
@@ -60,61 +60,63 @@ class Frames:
 
 
 def render_crops(
-    dice: Dice, scenes: Scenes, rule: CropRule, decoys: float = 0.0, wrong_sides: float = 0.0
+    rng: Dice, scenes: Scenes, rule: CropRule, negatives: float = 0.0, wrong_sides: float = 0.0
 ) -> Crops:
     """Crops aimed as roughly as a tracker or a detector aims them.
 
-    A `decoys` share looks at something other than the hand, and a `wrong_sides` share is mirrored
-    when it should not be.
+    A `negatives` share looks at something other than the hand, and a `wrong_sides` share is
+    mirrored when it should not be.
     """
     count, joints = len(scenes.stage), scenes.joints[:, 0]
-    rough = dice.chance(0.3, count, 1)
-    centre = hand_centre(joints) + dice.normal(torch.where(rough, 0.02, 0.008), count, 3)
-    heading = dice.around(hand_heading(joints), torch.where(rough, 0.6, 0.15))
-    is_decoy = dice.chance(decoys, count, 1)
-    centre = torch.where(is_decoy, decoy_places(dice, scenes), centre)
-    heading = torch.where(is_decoy, dice.direction(count), heading)
-    mirrored = dice.chance(wrong_sides, count)
-    crop = Crop.aim(rule, centre, heading, mirrored)
+    rough = rng.chance(0.3, count, 1)
+    centre = hand_centre(joints) + rng.normal(torch.where(rough, 0.02, 0.008), count, 3)
+    heading = rng.around(hand_heading(joints), torch.where(rough, 0.6, 0.15))
+    is_negative = rng.chance(negatives, count, 1)
+    centre = torch.where(is_negative, negative_places(rng, scenes), centre)
+    heading = torch.where(is_negative, rng.direction(count), heading)
+    mirrored = rng.chance(wrong_sides, count)
+    crop = Crop.look_at(rule, centre, heading, mirrored)
 
-    middle = torch.full((count, 2), (rule.size - 1) / 2, device=dice.device)
+    middle = torch.full((count, 2), (rule.size - 1) / 2, device=rng.device)
     far = crop.distance + rule.cube / 2
     views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size, far)
     depth, owner = rasterise(scenes.meshes, views)
-    depth = sense(
-        dice, depth, owner > 0, crop.focal, crop.distance, _sensor_odds(dice, scenes.stage)
+    depth = simulate_depth_sensor(
+        rng, depth, owner > 0, crop.focal, crop.distance, _sensor_odds(rng, scenes.stage)
     )
-    depth = depth.masked_fill(beyond_border(dice, *depth.shape), 0)
+    depth = depth.masked_fill(beyond_border(rng, *depth.shape), 0)
 
     shown = ((owner == RIGHT_HAND) & (depth > 0)).sum((1, 2)) * (rule.cube / rule.size) ** 2
     miss = length(hand_centre(scenes.joints) - centre[:, None])
     miss = miss.masked_fill(~scenes.present, torch.inf)
     has_hand = (miss[:, 0] < 0.075) & (miss[:, 0] < miss[:, 1]) & (shown > LEAST_VISIBLE)
     has_no_hand = miss.amin(1) > 0.11
-    depth = _in_focus(dice, depth, owner, crop.distance, has_no_hand)
+    depth = _in_focus(rng, depth, owner, crop.distance, has_no_hand)
     return Crops(crop.encode_depth(depth), crop, joints, has_hand, has_no_hand, ~mirrored)
 
 
 def render_frames(
-    dice: Dice, scenes: Scenes, focal: float, height: int, width: int, panned: bool = False
-) -> Frames:
+    rng: Dice, scenes: Scenes, focal: float, height: int, width: int, panned: bool = False
+) -> DepthFrames:
     """Whole frames, half of them mirrored so that both sides occur.
 
-    If `panned`, each is the part of a wider picture that has the first hand somewhere in it.
+    If `panned`, each is the part of a wider image that has the first hand somewhere in it.
     """
     count, stage = len(scenes.stage), scenes.stage
-    mirrored = dice.chance(0.5, count, 1)
-    signs = torch.where(mirrored, dice.tensor([-1, 1, 1]), 1.0)
-    size, spot = dice.tensor([width, height]), stage.spot * signs
+    mirrored = rng.chance(0.5, count, 1)
+    signs = torch.where(mirrored, rng.tensor([-1, 1, 1]), 1.0)
+    size, spot = rng.tensor([width, height]), stage.spot * signs
     principal = ((size - 1) / 2).expand(count, 2)
     if panned:
-        principal = dice.uniform(0.06, 0.94, count, 2) * size - focal * spot[:, :2] / spot[:, 2:]
-    focals = torch.full((count,), focal, device=dice.device)
+        principal = rng.uniform(0.06, 0.94, count, 2) * size - focal * spot[:, :2] / spot[:, 2:]
+    focals = torch.full((count,), focal, device=rng.device)
     views = Views(torch.diag_embed(signs), focals, principal, height, width)
     depth, owner = rasterise(scenes.meshes, views)
-    depth = sense(dice, depth, owner > 0, focals, spot[:, 2], _sensor_odds(dice, stage))
+    depth = simulate_depth_sensor(
+        rng, depth, owner > 0, focals, spot[:, 2], _sensor_odds(rng, stage)
+    )
     if panned:
-        depth = depth.masked_fill(beyond_border(dice, *depth.shape), 0)
+        depth = depth.masked_fill(beyond_border(rng, *depth.shape), 0)
 
     area = (depth / focal) ** 2
     shown = torch.stack(
@@ -122,49 +124,47 @@ def render_frames(
     )
     is_left = torch.cat([mirrored, ~mirrored], dim=1)
     joints = scenes.joints * signs[:, None, None]
-    return Frames(depth, views, owner, joints, shown > LEAST_VISIBLE, is_left)
+    return DepthFrames(depth, views, owner, joints, shown > LEAST_VISIBLE, is_left)
 
 
-def _sensor_odds(dice: Dice, stage: Stage) -> Tensor:
+def _sensor_odds(rng: Dice, stage: Stage) -> Tensor:
     """Stereo is the hard case at a table, where it smears the hand into the surface."""
-    return dice.tensor([_SENSORS_IN_AIR, _SENSORS_AT_TABLE])[stage.at_table.long()]
+    return rng.tensor([_SENSORS_IN_AIR, _SENSORS_AT_TABLE])[stage.at_table.long()]
 
 
-def decoy_places(dice: Dice, scenes: Scenes) -> Tensor:
+def negative_places(rng: Dice, scenes: Scenes) -> Tensor:
     """For each scene, a point on some mesh, most likely one close to the hand."""
     points, owners = [], []
     for group in scenes.meshes:
         instances, vertices, _ = group.vertices.shape
         if group.labels is None:
-            rows = torch.arange(instances, device=dice.device)
-            corners = group.vertices[rows, dice.index(vertices, instances)]
-            points.append(
-                corners.lerp(group.vertices.mean(1), dice.uniform(0.0, 1.0, instances, 1))
-            )
+            rows = torch.arange(instances, device=rng.device)
+            corners = group.vertices[rows, rng.index(vertices, instances)]
+            points.append(corners.lerp(group.vertices.mean(1), rng.uniform(0.0, 1.0, instances, 1)))
             owners.append(group.scenes)
     # Wherever else it looks, a scene always offers the forearm.
     forearms = scenes.joints[:, 0, 0] - hand_heading(scenes.joints[:, 0]) * 1.3
     candidates = torch.cat([*points, forearms])
     mine = torch.cat([*owners, scenes.stage.scenes]) == scenes.stage.scenes[:, None]
     odds = mine * (candidates[:, 2] > 0.2) / (0.5 + torch.cdist(scenes.stage.spot, candidates)) ** 3
-    return candidates[dice.pick(odds + 1e-12, 1)[:, 0]]
+    return candidates[rng.pick(odds + 1e-12, 1)[:, 0]]
 
 
-def _in_focus(dice: Dice, depth: Tensor, owner: Tensor, distance: Tensor, moved: Tensor) -> Tensor:
-    """Slide the `moved` pictures so that the surface in their middle lies where a hand's would.
+def _in_focus(rng: Dice, depth: Tensor, owner: Tensor, distance: Tensor, moved: Tensor) -> Tensor:
+    """Slide the `moved` images so that the surface in their middle lies where a hand's would.
 
-    A false proposal always sits on a visible surface, so depth alone must not give decoys away.
+    A false proposal always sits on a visible surface, so depth alone must not give negatives away.
     """
     margin = depth.shape[1] * 3 // 8
     middle, owners = (x[:, margin:-margin, margin:-margin].flatten(1) for x in (depth, owner))
     surface = middle.masked_fill(middle == 0, torch.nan).nanquantile(0.3, dim=1)
-    shift = (distance - surface - dice.uniform(0.0, 0.035, len(depth))).nan_to_num()
+    shift = (distance - surface - rng.uniform(0.0, 0.035, len(depth))).nan_to_num()
     return depth + (depth > 0) * (shift * (moved & ~owners.any(1)))[:, None, None]
 
 
-def beyond_border(dice: Dice, count: int, height: int, width: int) -> Tensor:
-    """One side of some pictures, to be blanked as the edge of the real frame does."""
-    angle = dice.uniform(0.0, 2 * torch.pi, count, 1, 1)
-    limit = torch.where(dice.chance(0.12, count, 1, 1), dice.uniform(0.2, 1.0, count, 1, 1), 2.0)
-    x, y = (torch.linspace(-1, 1, size, device=dice.device) for size in (width, height))
+def beyond_border(rng: Dice, count: int, height: int, width: int) -> Tensor:
+    """One side of some images, to be blanked as the edge of the real frame does."""
+    angle = rng.uniform(0.0, 2 * torch.pi, count, 1, 1)
+    limit = torch.where(rng.chance(0.12, count, 1, 1), rng.uniform(0.2, 1.0, count, 1, 1), 2.0)
+    x, y = (torch.linspace(-1, 1, size, device=rng.device) for size in (width, height))
     return x * angle.cos() > limit - y[:, None] * angle.sin()

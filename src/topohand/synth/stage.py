@@ -7,8 +7,8 @@ from torch import Tensor
 
 from topohand.arrays import Bool, Float, Int
 from topohand.errors import InputError
-from topohand.geometry import frame, length, unit
-from topohand.synth.dice import Dice, Rows
+from topohand.geometry import length, orthonormal_basis, unit
+from topohand.synth.dice import Dice, TensorBatch
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class SceneMix:
     held_things: float = 0.5
     """Share of grasping hands that are given something to hold."""
     things_near: float = 0.1
-    """Share of empty hands that have such a thing beside their fingers."""
+    """Share of empty hands that have such an object beside their fingers."""
     bodies: float = 0.85
     """Share of scenes that show the hand's owner."""
     rooms: bool = True
@@ -48,7 +48,7 @@ class SceneMix:
 
 
 @dataclass(frozen=True)
-class Stage(Rows):
+class Stage(TensorBatch):
     """In the camera frame."""
 
     scenes: Int[Tensor, "n"]
@@ -58,30 +58,33 @@ class Stage(Rows):
     table_level: Float[Tensor, "n"]
     """The table top is the plane `up . x = table_level`."""
     bare: Bool[Tensor, "n"]
-    """Nothing but the hand and a stump of arm, as in pictures that were segmented."""
+    """Nothing but the hand and a stump of arm, as in images that were segmented."""
 
     @classmethod
-    def sample(cls, dice: Dice, count: int, mix: SceneMix) -> "Stage":
-        sight = dice.uniform(-mix.field, mix.field, count, 3) * dice.tensor([1, 0.75, 0])
-        sight = unit(sight + dice.tensor([0, 0, 1]))
+    def sample(cls, rng: Dice, count: int, mix: SceneMix) -> "Stage":
+        sight = rng.uniform(-mix.field, mix.field, count, 3) * rng.tensor([1, 0.75, 0])
+        sight = unit(sight + rng.tensor([0, 0, 1]))
         # The geometric mean of two draws favours the middle of the range.
-        distance = dice.log_uniform(mix.nearest, mix.farthest, count, 2).prod(1).sqrt()
+        distance = rng.log_uniform(mix.nearest, mix.farthest, count, 2).prod(1).sqrt()
         spot = sight * distance[:, None]
 
-        at_table = dice.chance(mix.tables, count)
-        tilt = dice.uniform(0.0, 1.0, count, 1).sqrt() * 1.15
-        over_table = -sight * tilt.cos() + frame(sight, dice.direction(count))[..., 1] * tilt.sin()
-        wobble = torch.where(dice.chance(0.12, count, 1), 2.0, 0.2)
-        upright = dice.around(dice.tensor([0, -1, 0]).expand(count, 3), wobble)
+        at_table = rng.chance(mix.tables, count)
+        tilt = rng.uniform(0.0, 1.0, count, 1).sqrt() * 1.15
+        over_table = (
+            -sight * tilt.cos()
+            + orthonormal_basis(sight, rng.direction(count))[..., 1] * tilt.sin()
+        )
+        wobble = torch.where(rng.chance(0.12, count, 1), 2.0, 0.2)
+        upright = rng.around(rng.tensor([0, -1, 0]).expand(count, 3), wobble)
         up = torch.where(at_table[:, None], over_table, upright)
-        hover = dice.chance(0.4, count) * dice.log_uniform(0.01, 0.25, count)
+        hover = rng.chance(0.4, count) * rng.log_uniform(0.01, 0.25, count)
         level = (up * spot).sum(1) - hover
-        bare = dice.chance(0.1, count) & ~at_table
-        return cls(torch.arange(count, device=dice.device), spot, up, at_table, level, bare)
+        bare = rng.chance(0.1, count) & ~at_table
+        return cls(torch.arange(count, device=rng.device), spot, up, at_table, level, bare)
 
-    def level_frame(self, dice: Dice) -> Float[Tensor, "n 3 3"]:
+    def level_frame(self, rng: Dice) -> Float[Tensor, "n 3 3"]:
         """Rotations whose first axis is up, turned at random about it."""
-        return frame(self.up, dice.direction(len(self)))
+        return orthonormal_basis(self.up, rng.direction(len(self)))
 
     def height(self, points: Float[Tensor, "n k 3"]) -> Float[Tensor, "n k"]:
         """Above the table top."""

@@ -15,7 +15,7 @@ from topohand.geometry import length
 from topohand.nn.hot_net import HandObjectEstimate
 from topohand.synth.dice import Dice
 from topohand.train.checkpoints import Checkpoint
-from topohand.train.data.sources import Studio, Supplies
+from topohand.train.data.sources import DataSources, TrainingAssets
 from topohand.train.recipes.base import Recipe
 from topohand.train.recipes.hot_net import HOTNetRecipe, ObjectBatch
 from topohand.train.recipes.losses import joint_errors
@@ -64,15 +64,15 @@ def variants(recipe: Any, tables: Collection[int]) -> dict[str, Recipe]:
 
 
 @torch.inference_mode()
-def measure(checkpoint: Checkpoint, supplies: Supplies, samples: int) -> dict[str, float]:
+def measure(checkpoint: Checkpoint, assets: TrainingAssets, samples: int) -> dict[str, float]:
     """Mean errors, millions of parameters, and the time for one crop in torch on the CPU."""
-    recipe, dice, errors = checkpoint.recipe, Dice(_SEED), defaultdict(list)
-    network, studio = recipe.network().eval(), Studio(recipe.scenes, dice.device, supplies)
+    recipe, rng, errors = checkpoint.recipe, Dice(_SEED), defaultdict(list)
+    network, sources = recipe.network().eval(), DataSources(recipe.scenes, rng.device, assets)
     checkpoint.restore_network(network)
     for first in range(0, samples, _BATCH):
         count = min(_BATCH, samples - first)
-        pictures, batch = recipe.finish(dice, studio, count, recipe.render(dice, studio, count))
-        output = network(pictures)
+        images, batch = recipe.finish(rng, sources, count, recipe.render(rng, sources, count))
+        output = network(images)
         if isinstance(recipe, HOTNetRecipe):
             found = _from_wrist(recipe, output, batch)
         else:
@@ -83,7 +83,7 @@ def measure(checkpoint: Checkpoint, supplies: Supplies, samples: int) -> dict[st
         name: float(x.mean()) for name, parts in errors.items() if len(x := torch.cat(parts))
     }
     millions = sum(weight.numel() for weight in network.parameters()) / 1e6
-    return figures | {"million_parameters": millions, "latency_ms": _latency(network, pictures[:1])}
+    return figures | {"million_parameters": millions, "latency_ms": _latency(network, images[:1])}
 
 
 def _from_wrist(
@@ -98,10 +98,10 @@ def _from_wrist(
     return {name: misses[:, points][counted[:, points] > 0] for name, points in parts.items()}
 
 
-def _latency(network: nn.Module, picture: Tensor) -> float:
+def _latency(network: nn.Module, image: Tensor) -> float:
     seconds = []
     for _ in range(_TIMED_RUNS):
         began = time.perf_counter()
-        network(picture)
+        network(image)
         seconds.append(time.perf_counter() - began)
     return 1000 * statistics.median(seconds)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from topohand.errors import InputError
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 from topohand.train.presets import RECIPE_TYPES
 from topohand.train.recipes.base import Recipe
 
@@ -48,29 +48,31 @@ class Checkpoint:
             raise InputError(f"{run}: no {FILE_NAME} here; give the folder of a training run")
         try:
             with safetensors.safe_open(path, "pt") as file:
-                about = json.loads((file.metadata() or {})["topohand"])
+                error_context = json.loads((file.metadata() or {})["topohand"])
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, KeyError) as error:
             raise InputError(f"{path}: damaged, or not a topohand checkpoint ({error})") from error
-        if about["format_version"] > FORMAT_VERSION:
+        if error_context["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
-        recipe = msgspec.convert(about["recipe"], RECIPE_TYPES[about["role"]])
-        return cls(recipe, about["step"], about["seconds"], tensors)
+        recipe = msgspec.convert(error_context["recipe"], RECIPE_TYPES[error_context["role"]])
+        return cls(recipe, error_context["step"], error_context["seconds"], tensors)
 
     @property
     def finished(self) -> bool:
         return self.recipe.progress(self.step, self.seconds) >= 1
 
     def save(self, run: Path) -> None:
-        about = {
+        error_context = {
             "format_version": FORMAT_VERSION,
             "role": self.recipe.role,
             "recipe": asdict(self.recipe),
             "step": self.step,
             "seconds": self.seconds,
         }
-        with replacing(run / FILE_NAME) as file:
-            file.write(safetensors.torch.save(self.tensors, {"topohand": json.dumps(about)}))
+        with atomic_write(run / FILE_NAME) as file:
+            file.write(
+                safetensors.torch.save(self.tensors, {"topohand": json.dumps(error_context)})
+            )
 
     def network_weights(self) -> dict[str, Tensor]:
         return self._under("network/")

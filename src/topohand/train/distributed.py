@@ -1,4 +1,4 @@
-"""The processes that share one run under `torchrun`; without it, a team of one."""
+"""The processes that share one run under `torchrun`; without it, a process group of one."""
 
 import os
 from collections.abc import Iterator
@@ -10,18 +10,18 @@ from torch import Tensor, distributed
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int
     size: int
     device: torch.device
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Only the leader writes files and shows progress."""
         return self.rank == 0
 
-    def average(self, tensors: list[Tensor]) -> None:
-        """Replace each tensor by its mean over the team."""
+    def all_reduce_mean(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor by its mean over the process group."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             distributed.all_reduce(flat)
@@ -31,13 +31,13 @@ class Team:
 
 
 @contextmanager
-def join_team(cuda: bool) -> Iterator[Team]:
+def init_distributed(cuda: bool) -> Iterator[ProcessGroup]:
     device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if cuda else "cpu")
     if not distributed.is_torchelastic_launched():
-        yield Team(0, 1, device)
+        yield ProcessGroup(0, 1, device)
         return
     distributed.init_process_group("nccl" if cuda else "gloo", device_id=device if cuda else None)
     try:
-        yield Team(distributed.get_rank(), distributed.get_world_size(), device)
+        yield ProcessGroup(distributed.get_rank(), distributed.get_world_size(), device)
     finally:
         distributed.destroy_process_group()

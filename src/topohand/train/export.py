@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from topohand.geometry.skeleton import SKELETONS
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 from topohand.nn.depth_detector import Detector, VotingNetwork
 from topohand.nn.registry import named_outputs
 from topohand.runtime.networks import (
@@ -74,9 +74,9 @@ class _Stateless(nn.Module):
         super().__init__()
         self.network, self.names = network, names
 
-    def forward(self, picture: Tensor, weights: list[Tensor]) -> dict[str, Tensor]:
+    def forward(self, image: Tensor, weights: list[Tensor]) -> dict[str, Tensor]:
         named = dict(zip(self.names, weights, strict=True))
-        outputs = named_outputs(torch.func.functional_call(self.network, named, picture[None]))
+        outputs = named_outputs(torch.func.functional_call(self.network, named, image[None]))
         return {name: rows[0] for name, rows in outputs.items()}
 
 
@@ -119,5 +119,5 @@ def _compact(weight: np.ndarray) -> np.ndarray:
 
 def _save(model: onnx.ModelProto, card: dict[str, Any], path: Path) -> None:
     onnx.helper.set_model_props(model, {CARD_KEY: json.dumps(card)})
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(model.SerializeToString())

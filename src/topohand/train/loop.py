@@ -14,8 +14,8 @@ from topohand.nn.registry import rebuild
 from topohand.runtime.networks import Network, skeleton_of
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.data.batches import Batches
-from topohand.train.data.sources import Supplies
-from topohand.train.distributed import Team
+from topohand.train.data.sources import TrainingAssets
+from topohand.train.distributed import ProcessGroup
 from topohand.train.log import Log
 from topohand.train.recipes.base import Recipe
 
@@ -31,21 +31,25 @@ class Trainer:
     def __init__(
         self,
         recipe: Recipe,
-        team: Team,
-        supplies: Supplies,
+        process_group: ProcessGroup,
+        assets: TrainingAssets,
         mixed_precision: bool,
         pretrained: bool,
     ) -> None:
-        self.recipe, self.team, self.mixed_precision = recipe, team, mixed_precision
+        self.recipe, self.process_group, self.mixed_precision = (
+            recipe,
+            process_group,
+            mixed_precision,
+        )
         torch.manual_seed(recipe.seed)
-        self.network = recipe.network(pretrained).to(team.device)
+        self.network = recipe.network(pretrained).to(process_group.device)
         self.network.to(memory_format=torch.channels_last)
         # Every batch has one shape, so on a GPU the kernels can be fused and replayed.
         self._forward: Callable = self.network
-        if team.device.type == "cuda":
+        if process_group.device.type == "cuda":
             self._forward = torch.compile(self.network, mode="reduce-overhead")
         self.optimisers = recipe.optimisation.build(self.network)
-        self._batches = Batches(recipe, team, supplies)
+        self._batches = Batches(recipe, process_group, assets)
         self.step, self.seconds = 0, 0.0
 
     @property
@@ -64,10 +68,12 @@ class Trainer:
 
     def advance(self) -> dict[str, float]:
         """Learn from one batch. Returns the terms of the loss."""
-        recipe, team, began = self.recipe, self.team, time.perf_counter()
-        pictures, batch = self._batches.at(self.step)
-        with torch.autocast(team.device.type, torch.bfloat16, enabled=self.mixed_precision):
-            output = self._forward(pictures)
+        recipe, process_group, began = self.recipe, self.process_group, time.perf_counter()
+        images, batch = self._batches.at(self.step)
+        with torch.autocast(
+            process_group.device.type, torch.bfloat16, enabled=self.mixed_precision
+        ):
+            output = self._forward(images)
         terms = recipe.staged(recipe.loss(self.network, output, batch), self.progress)
         values = torch.stack(list(terms.values()))
         self.network.zero_grad()
@@ -75,7 +81,9 @@ class Trainer:
 
         weights = list(self.network.parameters())
         values = values.detach()
-        team.average([values, *(weight.grad for weight in weights if weight.grad is not None)])
+        process_group.all_reduce_mean(
+            [values, *(weight.grad for weight in weights if weight.grad is not None)]
+        )
         if not torch.nn.utils.clip_grad_norm_(weights, _LARGEST_GRADIENT).isfinite():
             raise InputError(
                 f"the loss stopped being finite at step {self.step}; the last checkpoint is kept. "
@@ -85,9 +93,9 @@ class Trainer:
             optimiser.param_groups[0]["lr"] = recipe.optimisation.rate(self.step, self.progress)
             optimiser.step()
 
-        # The team keeps one clock, so that all its members stop at the same step.
-        spent = torch.tensor([time.perf_counter() - began], device=team.device)
-        team.average([spent])
+        # The process group keeps one clock, so that all its members stop at the same step.
+        spent = torch.tensor([time.perf_counter() - began], device=process_group.device)
+        process_group.all_reduce_mean([spent])
         self.step, self.seconds = self.step + 1, self.seconds + float(spent)
         return dict(zip(terms, values.tolist(), strict=True))
 
@@ -95,8 +103,8 @@ class Trainer:
 def train(
     recipe: Recipe,
     run: Path,
-    team: Team,
-    supplies: Supplies,
+    process_group: ProcessGroup,
+    assets: TrainingAssets,
     mixed_precision: bool,
     start_from: Path | None = None,
     checkpoint_seconds: float = 60.0,
@@ -104,7 +112,7 @@ def train(
     """Train into the folder `run`, carrying on from its checkpoint if it has one."""
     earlier = _unfinished(recipe, run) if (run / FILE_NAME).exists() else None
     trainer = Trainer(
-        recipe, team, supplies, mixed_precision, pretrained=not (earlier or start_from)
+        recipe, process_group, assets, mixed_precision, pretrained=not (earlier or start_from)
     )
     if earlier:
         trainer.resume(earlier)
@@ -112,12 +120,12 @@ def train(
         _start_from(start_from, trainer.network, recipe)
 
     saved_at = trainer.seconds
-    with closing(Log(run, trainer.step, trainer.progress, silent=not team.leads)) as log:
+    with closing(Log(run, trainer.step, trainer.progress, silent=not process_group.is_main)) as log:
         while trainer.progress < 1:
             terms = trainer.advance()
             log.add(terms, trainer.step, trainer.progress)
             due = trainer.seconds - saved_at >= checkpoint_seconds or trainer.progress >= 1
-            if due and team.leads:
+            if due and process_group.is_main:
                 trainer.checkpoint().save(run)
                 saved_at = trainer.seconds
 

@@ -14,8 +14,8 @@ from topohand.io.mano import read_mano
 from topohand.io.object_meshes import read_objects
 from topohand.synth.content.mesh_sdf import describe
 from topohand.train.data.augmentation import Augmentation
-from topohand.train.data.sources import Supplies
-from topohand.train.recipes.base import DataUse, Recipe, TakesData
+from topohand.train.data.sources import TrainingAssets
+from topohand.train.recipes.base import DatasetConfig, DatasetRecipe, Recipe
 from topohand.train.recipes.color import MeshRecipe
 from topohand.train.recipes.hot_net import HOTNetRecipe
 
@@ -46,13 +46,13 @@ class Inputs:
     cache: Path = Path("runs/cache")
     """A folder for its crops, which are cut once."""
 
-    def runs(self, recipe: Recipe) -> Iterator[tuple[str, Recipe, Supplies]]:
-        """For each fold of the data, or just once: its subfolder, its recipe and its supplies."""
-        recipe, supplies = self._with_models(recipe)
+    def runs(self, recipe: Recipe) -> Iterator[tuple[str, Recipe, TrainingAssets]]:
+        """For each fold of the data, or just once: its subfolder, its recipe and its assets."""
+        recipe, assets = self._with_models(recipe)
         if not self.data:
-            yield "", recipe, supplies
+            yield "", recipe, assets
             return
-        if not isinstance(recipe, TakesData):
+        if not isinstance(recipe, DatasetRecipe):
             raise InputError(
                 "a detector learns from renders and photos; give --data to an estimator"
             )
@@ -62,7 +62,7 @@ class Inputs:
             steps = math.ceil(
                 self.epochs * fold.open("train").count / (1 - min(share, 0.99)) / recipe.batch_size
             )
-            use = DataUse(str(fold), Path(self.centres).name, share, self.augmentation)
+            use = DatasetConfig(str(fold), Path(self.centres).name, share, self.augmentation)
             adapted = replace(
                 recipe.for_data(skeleton, bool(self.photos)),
                 data=use,
@@ -71,10 +71,10 @@ class Inputs:
             yield (
                 name,
                 adapted,
-                replace(supplies, dataset=fold, centres=self.centres, cache=self.cache),
+                replace(assets, dataset=fold, centres=self.centres, cache=self.cache),
             )
 
-    def _with_models(self, recipe: Recipe) -> tuple[Recipe, Supplies]:
+    def _with_models(self, recipe: Recipe) -> tuple[Recipe, TrainingAssets]:
         hand_model = read_mano(self.hand_model) if self.hand_model else None
         if hand_model and isinstance(recipe, MeshRecipe | HOTNetRecipe):
             model: Any = replace(recipe.model, hand_model=hand_model.name)
@@ -85,4 +85,4 @@ class Inputs:
         if self.objects and isinstance(recipe, HOTNetRecipe):
             known = tuple(map(describe, meshes))
             recipe = replace(recipe, model=replace(recipe.model, known_objects=known))
-        return recipe, Supplies(hand_model, self.photos, meshes, known=bool(self.objects))
+        return recipe, TrainingAssets(hand_model, self.photos, meshes, known=bool(self.objects))

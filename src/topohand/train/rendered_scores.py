@@ -11,7 +11,13 @@ from topohand.geometry import length, sideways_gap
 from topohand.geometry.skeleton import WRIST, hand_centre
 from topohand.hand import Hand
 from topohand.runtime.networks import SHIPPED, Network, unusable_for_prediction, weights_files
-from topohand.synth.labelled_frames import CAMERA, FIELD, Recording, TrueHand, record
+from topohand.synth.labelled_frames import (
+    CAMERA,
+    FIELD,
+    LabelledFrame,
+    TrueHand,
+    render_labelled_frames,
+)
 from topohand.synth.stage import SceneMix
 from topohand.tracker import HandTracker
 from topohand.train.export import record_scores
@@ -82,19 +88,21 @@ def score(
     test_set = TEST_SETS[name]
     tracker = HandTracker(CAMERA, objects=test_set.objects, model=model, hand_model=hand_model)
     figures = defaultdict(list)
-    for recording in record(test_set.mix, frames, _SEED, color=test_set.color):
-        hands = tracker.detect(recording.color, recording.depth if test_set.depth else None)
-        for figure, value in _figures(hands, recording, test_set):
+    for labelled_frame in render_labelled_frames(test_set.mix, frames, _SEED, color=test_set.color):
+        hands = tracker.detect(
+            labelled_frame.color, labelled_frame.depth if test_set.depth else None
+        )
+        for figure, value in _figures(hands, labelled_frame, test_set):
             figures[figure].append(value)
     return {"frames": frames} | {key: round(float(np.mean(x)), 3) for key, x in figures.items()}
 
 
 def _figures(
-    hands: list[Hand], recording: Recording, test_set: RenderedSet
+    hands: list[Hand], labelled_frame: LabelledFrame, test_set: RenderedSet
 ) -> Iterator[tuple[str, float]]:
-    yield "extra_hands", max(len(hands) - len(recording.hands), 0)
+    yield "extra_hands", max(len(hands) - len(labelled_frame.hands), 0)
     gap = (lambda a, b: length(a - b)) if test_set.depth else sideways_gap
-    for truth in recording.hands:
+    for truth in labelled_frame.hands:
         centre = hand_centre(truth.joints)
         hand = next((x for x in hands if gap(hand_centre(x.joints), centre) < _FOUND_WITHIN), None)
         yield "found", hand is not None

@@ -32,23 +32,23 @@ def tiny(path, count=3):
     bag = Recorder(path)
     bag.camera(INFO, TINY)
     for index in range(count):
-        bag.picture(COLOR, index / 30, RGB)
-        bag.picture(DEPTH, index / 30 + 0.004, MILLIMETRES + index)
+        bag.image(COLOR, index / 30, RGB)
+        bag.image(DEPTH, index / 30 + 0.004, MILLIMETRES + index)
     return bag
 
 
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
-    """Pictures of a moving hand, and its joints as tracked in a folder of them."""
+    """Images of a moving hand, and its joints as tracked in a folder of them."""
     truths = [staging.hand((0.01 * index, 0.08, 0.6)) for index in range(4)]
-    pictures = [(staging.photo(x), staging.millimetres(x)) for x in truths]
+    images = [(staging.photo(x), staging.millimetres(x)) for x in truths]
     folder = tmp_path_factory.mktemp("clip")
     for stream, name in enumerate(("color", "depth")):
         (folder / name).mkdir()
-        for index, both in enumerate(pictures):
+        for index, both in enumerate(images):
             Image.fromarray(both[stream]).save(folder / name / f"{index}.png", compress_level=1)
     rows = HandTracker(staging.CAMERA).predict(Source(folder, fps=30))
-    return pictures, [row.hands[0].joints for row in rows]
+    return images, [row.hands[0].joints for row in rows]
 
 
 @pytest.mark.parametrize("name", CONTAINERS)
@@ -56,8 +56,8 @@ def test_every_container_gives_the_joints_of_the_folder(topohand, tmp_path, clip
     bag = Recorder(tmp_path / name)
     bag.camera(INFO, staging.CAMERA)
     for index, (color, depth) in enumerate(clip[0]):
-        bag.picture(COLOR, index / 30, color)
-        bag.picture(DEPTH, index / 30, depth)
+        bag.image(COLOR, index / 30, color)
+        bag.image(DEPTH, index / 30, depth)
     rows = topohand("predict", bag.save()).rows
     assert [row["time"] - EPOCH for row in rows] == pytest.approx(np.arange(4) / 30, abs=1e-6)
     assert {(row["source"], row["camera"]) for row in rows} == {(name, "given")}
@@ -72,8 +72,8 @@ def test_a_file_from_mcaps_own_ros_writer(tmp_path):
         writer.write_message(
             "/image", schema, fields | {"data": RGB[..., ::-1].tobytes()}, 5 * 10**9
         )
-    ((capture, frame),) = frames(tmp_path / "a.mcap")
-    assert (capture.time, capture.is_guess) == (5, True)
+    ((raw_frame, frame),) = frames(tmp_path / "a.mcap")
+    assert (raw_frame.time, raw_frame.is_guess) == (5, True)
     assert (frame.color.values == RGB).all()
 
 
@@ -95,7 +95,7 @@ def test_colour_encodings(tmp_path, encoding, values):
     if encoding.startswith("."):
         bag.compressed(f"{COLOR}/compressed", 0, values, encoding)
     else:
-        bag.picture(COLOR, 0, values, encoding, padding=6)
+        bag.image(COLOR, 0, values, encoding, padding=6)
     ((_, frame),) = frames(bag.save())
     assert frame.color.values == pytest.approx(RGB.astype(int), abs=3)
 
@@ -110,7 +110,7 @@ def test_depth_encodings(tmp_path, dtype, compressed):
     if compressed:
         bag.compressed(f"{RAW_DEPTH}/compressedDepth", 0, values.astype(dtype[-2:]))
     else:
-        bag.picture(RAW_DEPTH, 0, values, padding=3)
+        bag.image(RAW_DEPTH, 0, values, padding=3)
     ((_, frame),) = frames(bag.save())
     assert frame.depth.metres() == pytest.approx(expected, abs=1e-4)
 
@@ -120,9 +120,9 @@ def test_no_frame_is_dropped_when_either_stream_has_a_gap(tmp_path):
     bag.camera(INFO, TINY)
     for index in range(9):
         if index != 6:
-            bag.picture(COLOR, index / 30, RGB)
+            bag.image(COLOR, index / 30, RGB)
         if index != 3:
-            bag.picture(DEPTH, index / 30 - 0.012, np.full_like(half, 500 + index))
+            bag.image(DEPTH, index / 30 - 0.012, np.full_like(half, 500 + index))
     seen = [(bool(x.color), x.depth and x.depth.values[0, 0]) for _, x in frames(bag.save())]
     assert seen == [(index != 6, None if index == 3 else 500 + index) for index in range(9)]
     assert len(list(HandTracker(objects=True).predict(bag.path))) == 9
@@ -155,8 +155,8 @@ def test_streams_pair_whatever_their_stamps(tmp_path, stamps):
     bag.camera(INFO, TINY)
     for index in range(8):
         color, depth = stamps(index / 30)
-        bag.picture(COLOR, index / 30, RGB, stamp=color)
-        bag.picture(DEPTH, index / 30, np.full_like(MILLIMETRES, index), stamp=depth)
+        bag.image(COLOR, index / 30, RGB, stamp=color)
+        bag.image(DEPTH, index / 30, np.full_like(MILLIMETRES, index), stamp=depth)
     assert [frame.depth.values[0, 0] for _, frame in frames(bag.save())] == list(range(8))
     times = [row.time - EPOCH for row in HandTracker().predict(bag.path)]
     expected = [stamps(index / 30)[0] for index in range(8)]
@@ -167,9 +167,9 @@ def test_topics_are_chosen_unless_there_is_a_choice_of_cameras(topohand, tmp_pat
     def crowded(name):
         bag = tiny(tmp_path / name, 1)
         bag.compressed(f"{COLOR}/compressed", 0, RGB // 2)
-        bag.picture("/camera/infra1/image_rect_raw", 0, RGB[..., 0], "mono8")
-        bag.picture("/camera/ir/image_raw", 0, MILLIMETRES // 2)
-        bag.picture(RAW_DEPTH, 0, MILLIMETRES // 3)
+        bag.image("/camera/infra1/image_rect_raw", 0, RGB[..., 0], "mono8")
+        bag.image("/camera/ir/image_raw", 0, MILLIMETRES // 2)
+        bag.image(RAW_DEPTH, 0, MILLIMETRES // 3)
         return bag
 
     ((_, frame),) = frames(crowded("one.mcap").save())
@@ -177,20 +177,20 @@ def test_topics_are_chosen_unless_there_is_a_choice_of_cameras(topohand, tmp_pat
     assert (frame.depth.values == MILLIMETRES).all()
 
     bag = crowded("two.mcap")
-    bag.picture("/wrist/image_raw", 0, RGB // 4)
+    bag.image("/wrist/image_raw", 0, RGB // 4)
     topohand("predict", bag.save()).assert_refused(bag.path, COLOR, "/wrist", "--color-topic")
     topohand("predict", bag.path, "--color-topic", "/x").assert_refused("/x", COLOR)
     topohand("predict", bag.path, "--color-topic", DEPTH).assert_refused(DEPTH, "holds depth")
-    ((capture, frame),) = frames(bag.path, color_topic="/wrist/image_raw", depth_topic="none")
-    assert (frame.color.values[0, 0, 0], frame.depth, capture.is_guess) == (50, None, True)
+    ((raw_frame, frame),) = frames(bag.path, color_topic="/wrist/image_raw", depth_topic="none")
+    assert (frame.color.values[0, 0, 0], frame.depth, raw_frame.is_guess) == (50, None, True)
 
 
-def test_raw_pictures_take_the_lens_and_rectified_ones_the_projection(tmp_path):
+def test_raw_images_take_the_lens_and_rectified_ones_the_projection(tmp_path):
     raw, rectified = replace(TINY, distortion=(-0.2, 0.05)), replace(TINY, fx=45, fy=45)
     for topic, expected in (("image_raw", raw), ("image_rect_color", rectified)):
         bag = Recorder(tmp_path / f"{topic}.bag")
         bag.camera(INFO, raw, rectified=rectified)
-        bag.picture(f"/camera/color/{topic}", 0, RGB)
+        bag.image(f"/camera/color/{topic}", 0, RGB)
         assert frames(bag.save())[0][1].camera == expected
 
 
@@ -204,8 +204,8 @@ def test_unregistered_depth_follows_the_transforms(topohand, tmp_path):
             bag.link("base", "color", turn, [1, 2, 3])
             bag.link("base", "plate", turn, [1, 2, 3] + turn.apply(offset[:3, 3]))  # noqa: RUF005
             bag.link("plate", "depth", Rotation.from_matrix(offset[:3, :3]), [0, 0, 0])
-        bag.picture(COLOR, 0, np.zeros((480, 640, 3), np.uint8))
-        bag.picture(RAW_DEPTH, 0, staging.millimetres_beside(truth))
+        bag.image(COLOR, 0, np.zeros((480, 640, 3), np.uint8))
+        bag.image(RAW_DEPTH, 0, staging.millimetres_beside(truth))
         return bag.save()
 
     truth = staging.hand()
@@ -218,8 +218,8 @@ def test_unregistered_depth_follows_the_transforms(topohand, tmp_path):
 def test_a_recording_by_realsenses_own_sdk(tmp_path):
     rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
     truth = staging.hand()
-    pictures = 4 * staging.millimetres_beside(truth), np.zeros((480, 640, 3), np.uint8)
-    path = SoftwareRealSense(rs, staging.RIG, 0.00025).record(tmp_path, [pictures] * 3)
+    images = 4 * staging.millimetres_beside(truth), np.zeros((480, 640, 3), np.uint8)
+    path = SoftwareRealSense(rs, staging.RIG, 0.00025).record(tmp_path, [images] * 3)
     rows = list(HandTracker().predict(path))
     assert len(rows) == 3
     assert staging.gap_mm(rows[-1].hands[0].joints, truth.joints) < 8
@@ -243,11 +243,11 @@ def test_bad_bags_get_one_line(topohand, tmp_path):
     topohand("predict", path).assert_refused(path, "rosbag reindex")
     bag = Recorder(tmp_path / "blind.bag")
     bag.camera(INFO, TINY)
-    topohand("predict", bag.save()).assert_refused(bag.path, "no pictures")
+    topohand("predict", bag.save()).assert_refused(bag.path, "no images")
     bag = Recorder(tmp_path / "odd.bag")
-    bag.picture(COLOR, 0, RGB, "nv21")
+    bag.image(COLOR, 0, RGB, "nv21")
     topohand("predict", bag.save()).assert_refused(bag.path, COLOR, "nv21")
     bag = Recorder(tmp_path / "uncalibrated.bag")
-    bag.picture(DEPTH, 0, MILLIMETRES)
+    bag.image(DEPTH, 0, MILLIMETRES)
     with pytest.raises(InputError, match="needs a camera"):
         frames(bag.save())

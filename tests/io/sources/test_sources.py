@@ -38,9 +38,9 @@ Distorsion,Brown Conrady
 """
 
 
-def save(path, picture):
+def save(path, image):
     path.parent.mkdir(exist_ok=True)
-    Image.fromarray(picture).save(path, compress_level=1)
+    Image.fromarray(image).save(path, compress_level=1)
 
 
 def assert_all_show_the_hand(rows, count):
@@ -50,11 +50,11 @@ def assert_all_show_the_hand(rows, count):
 
 def test_tum(topohand, tmp_path):
     times = {"rgb": [1305031102.175304, 1305031102.211214], "depth": [1305031102.16, 1305031102.2]}
-    for name, picture in {"rgb": DARK, "depth": 5 * DEPTH}.items():
+    for name, image in {"rgb": DARK, "depth": 5 * DEPTH}.items():
         lines = ["# timestamp filename", *(f"{x} {name}/{x}.png" for x in times[name]), ""]
         (tmp_path / f"{name}.txt").write_text("\n".join(lines), "utf-8-sig", newline="\r\n")
         for each in times[name]:
-            save(tmp_path / name / f"{each}.png", picture)
+            save(tmp_path / name / f"{each}.png", image)
     rows = topohand("predict", tmp_path, *CAMERA).rows
     assert_all_show_the_hand(rows, 2)
     assert [row["time"] for row in rows] == times["rgb"]
@@ -63,7 +63,7 @@ def test_tum(topohand, tmp_path):
     topohand("predict", tmp_path).assert_refused("rgb.txt", "a time and")
 
 
-def test_bop_has_a_camera_and_a_scale_for_each_picture(topohand, tmp_path):
+def test_bop_has_a_camera_and_a_scale_for_each_image(topohand, tmp_path):
     cameras = {
         "3": {"cam_K": [500, 0, 319.5, 0, 500, 239.5, 0, 0, 1], "depth_scale": 0.1},
         "12": {"cam_K": [500, 0, 119.5, 0, 500, 139.5, 0, 0, 1], "depth_scale": 1.0},
@@ -95,7 +95,7 @@ def test_bad_arrays_get_one_line(topohand, tmp_path):
     np.save(path, np.array([{"depth": 1}]))
     topohand("predict", path, *CAMERA).assert_refused(path, "array of numbers")
     np.save(path, np.zeros(5))
-    topohand("predict", path, *CAMERA).assert_refused(path, "no picture")
+    topohand("predict", path, *CAMERA).assert_refused(path, "no image")
     np.lib.format.open_memmap(path, "w+", np.uint8, (15_000, 15_000))
     topohand("predict", path, *CAMERA).assert_refused(path, "megapixels")
     os.truncate(path, 1000)
@@ -187,14 +187,14 @@ def test_a_webcam_that_gives_nothing_is_named(topohand, monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", {1: webcam}.get)
     outcome = topohand("predict", "webcam:1")
     assert outcome.status == 2
-    assert "webcam:1: gives no picture" in outcome.err
+    assert "webcam:1: gives no image" in outcome.err
 
 
 def test_a_live_realsense(tmp_path, monkeypatch):
     """The SDK plays a recording as if it were a camera."""
     rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
-    pictures = 4 * staging.millimetres_beside(TRUTH), DARK
-    path = SoftwareRealSense(rs, staging.RIG, 0.00025).record(tmp_path, [pictures] * 6)
+    images = 4 * staging.millimetres_beside(TRUTH), DARK
+    path = SoftwareRealSense(rs, staging.RIG, 0.00025).record(tmp_path, [images] * 6)
     config = rs.config()
     config.enable_device_from_file(str(path))
     monkeypatch.setattr(rs, "config", lambda: config)

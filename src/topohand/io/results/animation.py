@@ -11,11 +11,11 @@ import numpy as np
 import trimesh
 
 from topohand.errors import InputError
-from topohand.geometry import frame, length, rotation_from_vector, vertex_normals
+from topohand.geometry import length, orthonormal_basis, rotation_from_vector, vertex_normals
 from topohand.geometry.box import BOX_FACES, CORNER_SIGNS
 from topohand.hand import HeldObject, Mesh
 from topohand.hand_model.layer import KINEMATIC_TREE, PARTS, HandModel, HandParameters, bone_ends
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 from topohand.io.results.gltf import Gltf
 from topohand.io.results.schema import Row
 
@@ -66,7 +66,7 @@ class _Hand:
         self._rest = model(self._parameters(first, np.zeros(3 * PARTS), np.zeros(3)))
         self._starts, ends = bone_ends(self._rest.joints)
         self._lengths = length(ends - self._starts)
-        self._axes = frame(ends - self._starts, np.tile([0.0, 1, 0], (PARTS, 1)))
+        self._axes = orthonormal_basis(ends - self._starts, np.tile([0.0, 1, 0], (PARTS, 1)))
 
     def add(self, index: int, mesh: Mesh) -> None:
         posed = self._skeleton(self._parameters(mesh, mesh.pose, mesh.translation))
@@ -144,5 +144,5 @@ def write_animation(path: Path, rows: Iterable[Row], model: HandModel) -> None:
     gltf, seconds = Gltf(), np.array(times) - times[0]
     things: dict[str, _Hand | _Box] = {**hands, **boxes}
     roots = [node for name, thing in things.items() for node in thing.export(gltf, name, seconds)]
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(gltf.to_bytes(roots))

@@ -11,21 +11,21 @@ from typing import BinaryIO
 
 import orjson
 
-from topohand.errors import InputError, about, decoding
-from topohand.io.atomic import PARTIAL, replacing
-from topohand.io.results.schema import Plain, Row
+from topohand.errors import InputError, decoding, error_context
+from topohand.io.atomic import PARTIAL, atomic_write
+from topohand.io.results.schema import Row, RowDict
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 Write = Callable[[Row], None]
-Convert = Callable[[Path, Iterable[Plain]], None]
+Convert = Callable[[Path, Iterable[RowDict]], None]
 """Writes a whole file from its rows."""
 
 
 def read_results(path: str | PathLike[str]) -> Iterator[Row]:
     """The rows of JSON Lines, NPZ or Parquet; or the finished ones of a `.partial` file."""
     path = Path(path)
-    with about(path):
+    with error_context(path):
         if path.suffix.lower() == ".npz":
             from topohand.io.results.npz import read_npz as read
         elif path.suffix.lower() == ".parquet":
@@ -48,7 +48,7 @@ def writing_rows(path: Path | None, with_objects: bool, convert: Convert | None)
             if journal:
                 journal.parent.mkdir(parents=True, exist_ok=True)
                 return opened.enter_context(journal.open("wb"))
-            return opened.enter_context(replacing(path)) if path else sys.stdout.buffer
+            return opened.enter_context(atomic_write(path)) if path else sys.stdout.buffer
 
         def write(row: Row) -> None:
             options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
@@ -66,7 +66,7 @@ def writing_rows(path: Path | None, with_objects: bool, convert: Convert | None)
         journal.unlink()
 
 
-def _read_lines(path: Path) -> Iterator[Plain]:
+def _read_lines(path: Path) -> Iterator[RowDict]:
     with path.open("rb") as file:
         encoding = json.detect_encoding(file.read(4))
     with path.open(encoding=encoding, errors="replace") as lines:

@@ -7,7 +7,7 @@ import trimesh
 
 from topohand.geometry.box import BOX_FACES
 from topohand.hand import Hand
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 
 
 def write_meshes(path: Path, hands: Sequence[Hand]) -> None:
@@ -22,5 +22,5 @@ def write_meshes(path: Path, hands: Sequence[Hand]) -> None:
             surfaces[f"held_object_{hand.id}"] = trimesh.Trimesh(
                 held.corners, BOX_FACES, process=False
             )
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         trimesh.Scene(surfaces).export(file, path.suffix.lower()[1:], include_normals=True)

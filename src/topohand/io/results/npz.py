@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from topohand.io.atomic import replacing
-from topohand.io.results.schema import FORMAT_VERSION, Plain, check_version
+from topohand.io.atomic import atomic_write
+from topohand.io.results.schema import FORMAT_VERSION, RowDict, check_version
 
 _FRAME_ARRAYS = {"frame": "i8", "source": "U1", "time": "f8", "camera": "U1"}
 _HAND_ARRAYS = {
@@ -59,7 +59,7 @@ class _Column:
         shutil.copyfileobj(self._spool, file)
 
 
-def write_npz(path: Path, rows: Iterable[Plain]) -> None:
+def write_npz(path: Path, rows: Iterable[RowDict]) -> None:
     with ExitStack() as spools:
 
         def column(dtype: str, shape: tuple[int, ...] = ()) -> _Column:
@@ -78,7 +78,7 @@ def write_npz(path: Path, rows: Iterable[Plain]) -> None:
                     columns[name].add(value)
 
         with (
-            replacing(path) as file,
+            atomic_write(path) as file,
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         ):
             with archive.open("format_version.npy", "w") as member:
@@ -88,7 +88,7 @@ def write_npz(path: Path, rows: Iterable[Plain]) -> None:
                     values.save(member)
 
 
-def _flat(hand: Plain) -> Iterator[tuple[str, Any]]:
+def _flat(hand: RowDict) -> Iterator[tuple[str, Any]]:
     for name, value in hand.items():
         if name == "held_object":
             value = _NOTHING_HELD | (value or {})
@@ -98,7 +98,7 @@ def _flat(hand: Plain) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def read_npz(path: Path) -> Iterator[Plain]:
+def read_npz(path: Path) -> Iterator[RowDict]:
     with np.load(path) as archive:
         check_version(int(archive["format_version"]))
         arrays = {name: archive[name] for name in archive if name != "format_version"}
@@ -110,8 +110,8 @@ def read_npz(path: Path) -> Iterator[Plain]:
         yield row | {"hands": [_nested(arrays, hand) for hand in hands]}
 
 
-def _nested(arrays: dict[str, np.ndarray], index: int) -> Plain:
-    hand: Plain = {}
+def _nested(arrays: dict[str, np.ndarray], index: int) -> RowDict:
+    hand: RowDict = {}
     for name, values in arrays.items():
         record, _, field = name.rpartition(".")
         value = values[index] if values.ndim > 1 else values[index].item()

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 
 from topohand.errors import needs_extra
-from topohand.io.atomic import replacing
-from topohand.io.results.schema import Plain
+from topohand.io.atomic import atomic_write
+from topohand.io.results.schema import RowDict
 
 with needs_extra("parquet"):
     import pyarrow as pa
@@ -51,19 +51,19 @@ _SCHEMA = pa.schema(
 )
 
 
-def write_parquet(path: Path, rows: Iterable[Plain]) -> None:
+def write_parquet(path: Path, rows: Iterable[RowDict]) -> None:
     rows = iter(rows)
     batches = (
         pa.RecordBatch.from_pylist(some, _SCHEMA)
         for some in iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
     )
-    with replacing(path) as file, pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
+    with atomic_write(path) as file, pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
         for first in batches:
             group = [first, *islice(batches, _GROUP_BYTES // max(first.nbytes, 20_000))]
             writer.write_table(pa.Table.from_batches(group))
 
 
-def read_parquet(path: Path) -> Iterator[Plain]:
+def read_parquet(path: Path) -> Iterator[RowDict]:
     with path.open("rb") as file:
         for batch in pq.ParquetFile(file).iter_batches(_ROWS_AT_ONCE):
             yield from batch.to_pylist()

@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 _DECIMALS = 6
 """A micrometre."""
 
-Plain = dict[str, Any]
+RowDict = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Row:
     camera: Literal["given", "guessed"]
     hands: list[Hand]
 
-    def plain(self, with_objects: bool) -> Plain:
+    def plain(self, with_objects: bool) -> RowDict:
         """With objects, a hand that holds nothing says so."""
         empty = {"held_object": None} if with_objects else {}
         hands = [empty | plain for plain in map(_plain, self.hands)]
         return vars(self) | {"hands": hands, "format_version": FORMAT_VERSION}
 
     @classmethod
-    def from_plain(cls, row: Plain) -> "Row":
+    def from_plain(cls, row: RowDict) -> "Row":
         check_version(row.get("format_version", 1))
         hands = [_record(Hand, hand) for hand in row["hands"]]
         return cls(row["frame"], row["source"], row["time"], row["camera"], hands)
@@ -53,7 +53,7 @@ def _plain(value: Any) -> Any:
     return round(float(value), _DECIMALS) if isinstance(value, float | np.floating) else value
 
 
-def _record(kind: type, plain: Plain) -> Any:
+def _record(kind: type, plain: RowDict) -> Any:
     def member(name: str, value: Any) -> Any:
         if isinstance(value, dict):
             return _record({"mesh": Mesh, "held_object": HeldObject}[name], value)

@@ -1,4 +1,4 @@
-"""Works out which pictures, and which camera file, a path stands for."""
+"""Works out which images, and which camera file, a path stands for."""
 
 import re
 from collections import Counter
@@ -11,55 +11,55 @@ import numpy as np
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.io.images import FORMATS, Photo, as_color, as_depth, picture_of, read_picture
+from topohand.io.images import FORMATS, Photo, as_color, as_depth, image_of, read_image
 from topohand.io.raw_images import read_npy, read_raw
-from topohand.io.sources.stream import Capture, Captures, Feed, Reader
+from topohand.io.sources.stream import RawFrame, RawFrames, Reader, Stream
 
 
 @dataclass(frozen=True)
 class FrameFiles:
     path: Path
-    """The frame's only picture, or its depth if it has two."""
+    """The frame's only image, or its depth if it has two."""
     must_be_depth: bool
     color: Path | None = None
 
-    def read(self, camera: Camera | None = None) -> Capture:
-        picture, own = _read(self.path, camera)
-        if isinstance(picture, Photo) and not self.must_be_depth:
-            return Capture(self.path, picture.values, None, camera=picture.camera, is_guess=True)
-        depth = as_depth(picture, self.path)
+    def read(self, camera: Camera | None = None) -> RawFrame:
+        image, own = _read(self.path, camera)
+        if isinstance(image, Photo) and not self.must_be_depth:
+            return RawFrame(self.path, image.values, None, camera=image.camera, is_guess=True)
+        depth = as_depth(image, self.path)
         if self.color:
             photo = as_color(_read(self.color, camera)[0], self.color)
-            return Capture(self.path, photo.values, depth)
-        return Capture(self.path, None, depth, camera=own)
+            return RawFrame(self.path, photo.values, depth)
+        return RawFrame(self.path, None, depth, camera=own)
 
 
 def _read(path: Path, camera: Camera | None) -> tuple[Photo | np.ndarray, Camera | None]:
-    """The picture, and the camera that was saved beside it."""
+    """The image, and the camera that was saved beside it."""
     if path.suffix.lower() == ".raw":
         return read_raw(path, camera)
     is_array = path.suffix.lower() == ".npy"
-    return picture_of(read_npy(path)) if is_array else read_picture(path), None
+    return image_of(read_npy(path)) if is_array else read_image(path), None
 
 
-def folder_feed(path: Path, depth: Path | None = None) -> Feed:
+def folder_stream(path: Path, depth: Path | None = None) -> Stream:
     frames = find_frames(path, depth)
 
-    def captures(given: Camera | None) -> Captures:
+    def raw_frames(given: Camera | None) -> RawFrames:
         own = own_camera(path, given)
         for frame in frames:
-            capture = frame.read(given or own)
-            yield replace(capture, camera=own, is_guess=False) if own else capture
+            raw_frame = frame.read(given or own)
+            yield replace(raw_frame, camera=own, is_guess=False) if own else raw_frame
 
-    return feed_of_files(captures, frames, path)
+    return stream_of_files(raw_frames, frames, path)
 
 
-def feed_of_files(captures: Reader, frames: list[FrameFiles], path: Path) -> Feed:
+def stream_of_files(raw_frames: Reader, frames: list[FrameFiles], path: Path) -> Stream:
     files = [file for frame in frames for file in (frame.path, frame.color) if file]
     folders = {file.parent for file in files} if path.is_dir() else set()
     cameras = [x for x in _children(path) if x.name.lower() in ("camera.json", "scene_camera.json")]
     places = [path, *files, *folders, *cameras]
-    return Feed(captures, places, len(frames), [frame.path for frame in frames])
+    return Stream(raw_frames, places, len(frames), [frame.path for frame in frames])
 
 
 def own_camera(folder: Path, given: Camera | None) -> Camera | None:
@@ -69,7 +69,7 @@ def own_camera(folder: Path, given: Camera | None) -> Camera | None:
 
 
 def find_frames(path: Path, depth: Path | None = None) -> list[FrameFiles]:
-    """`path` is a picture, a folder of them, or one with `color/` or `depth/`. In natural order.
+    """`path` is an image, a folder of them, or one with `color/` or `depth/`. In natural order.
 
     `depth` takes the place of what `path` holds.
     """
@@ -81,12 +81,12 @@ def find_frames(path: Path, depth: Path | None = None) -> list[FrameFiles]:
         return _paired(color, depth)
     return [
         FrameFiles(file, bool(depth) or file.absolute().parent.name == "depth")
-        for file in pictures_in(depth or color or path)
+        for file in images_in(depth or color or path)
     ]
 
 
 def has_streams(folder: Path) -> bool:
-    """Whether it keeps the pictures of one recording in `color/` or `depth/`."""
+    """Whether it keeps the images of one recording in `color/` or `depth/`."""
     return any(_subfolder(folder, name) for name in ("color", "depth"))
 
 
@@ -100,11 +100,11 @@ def _subfolder(folder: Path, name: str) -> Path | None:
 
 def _paired(color: Path, depth: Path) -> list[FrameFiles]:
     """Or by the numbers in the names, as in color_007.jpg and depth_007.png."""
-    colors, depths = pictures_in(color), pictures_in(depth)
-    remedy = "give each colour picture a depth picture of the same name"
+    colors, depths = images_in(color), images_in(depth)
+    remedy = "give each colour image a depth image of the same name"
     if len(colors) != len(depths):
         raise InputError(
-            f"{color}: has {len(colors)} colour pictures, but {depth} has {len(depths)} of depth; "
+            f"{color}: has {len(colors)} colour images, but {depth} has {len(depths)} of depth; "
             f"{remedy}"
         )
     if len(colors) > 1 or (color.is_dir() and depth.is_dir()):
@@ -113,22 +113,22 @@ def _paired(color: Path, depth: Path) -> list[FrameFiles]:
         unpaired = {key(file): file for file in colors}
         for index, file in enumerate(depths):
             if not key(file) or key(file) not in unpaired:
-                raise InputError(f"{file}: no picture in {color} matches its name; {remedy}")
+                raise InputError(f"{file}: no image in {color} matches its name; {remedy}")
             colors[index] = unpaired.pop(key(file))
     return [FrameFiles(file, True, photo) for file, photo in zip(depths, colors, strict=True)]
 
 
-def pictures_in(place: Path) -> list[Path]:
-    if pictures := pictures_among(visible_in(place)) if place.is_dir() else [place]:
-        return pictures
+def images_in(place: Path) -> list[Path]:
+    if images := images_among(visible_in(place)) if place.is_dir() else [place]:
+        return images
     raise InputError(
-        f"{place}: holds no pictures; give a folder of JPEG, PNG, WebP, TIFF or .npy, or for a "
+        f"{place}: holds no images; give a folder of JPEG, PNG, WebP, TIFF or .npy, or for a "
         "folder of recordings, give --out a folder"
     )
 
 
-def pictures_among(paths: list[Path]) -> list[Path]:
-    """Beside ordinary pictures, an array is more likely their labels or poses than a frame."""
+def images_among(paths: list[Path]) -> list[Path]:
+    """Beside ordinary images, an array is more likely their labels or poses than a frame."""
 
     def ending_in(*suffixes: str) -> list[Path]:
         return [path for path in paths if path.suffix.lower() in suffixes and not path.is_dir()]

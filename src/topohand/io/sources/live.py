@@ -8,39 +8,39 @@ from typing import Any
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.errors import InputError, about, needs_extra
-from topohand.io.sources.stream import Capture, Captures, Feed
+from topohand.errors import InputError, error_context, needs_extra
+from topohand.io.sources.stream import RawFrame, RawFrames, Stream
 
 _WEBCAM = re.compile(r"webcam|(?:webcam:|/dev/video)?(\d{1,3})")
 _REALSENSE = re.compile(r"realsense(?::(\w+))?")
 
 
-def live_feed(name: str) -> Feed | None:
+def live_stream(name: str) -> Stream | None:
     """None if `name` is not a camera's."""
     if webcam := _WEBCAM.fullmatch(name):
-        return Feed(lambda _: _webcam(Path(name), int(webcam[1] or 0)), is_live=True)
+        return Stream(lambda _: _webcam(Path(name), int(webcam[1] or 0)), is_live=True)
     if realsense := _REALSENSE.fullmatch(name):
-        return Feed(lambda _: _realsense(Path(name), realsense[1]), is_live=True)
+        return Stream(lambda _: _realsense(Path(name), realsense[1]), is_live=True)
     return None
 
 
-def _webcam(name: Path, index: int) -> Captures:
+def _webcam(name: Path, index: int) -> RawFrames:
     import cv2
 
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     device = cv2.VideoCapture(index)
     try:
         while (read := device.read())[0]:
-            yield Capture(name, cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), None, time.time())
+            yield RawFrame(name, cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), None, time.time())
     finally:
         device.release()
     raise InputError(
-        f"{name}: gives no picture; check that it is plugged in, allowed, and not in use"
+        f"{name}: gives no image; check that it is plugged in, allowed, and not in use"
     )
 
 
-def _realsense(name: Path, serial: str | None) -> Captures:
-    with about(name), needs_extra("realsense"):
+def _realsense(name: Path, serial: str | None) -> RawFrames:
+    with error_context(name), needs_extra("realsense"):
         import pyrealsense2 as rs
 
     config, pipeline = rs.config(), rs.pipeline()
@@ -61,7 +61,7 @@ def _realsense(name: Path, serial: str | None) -> Captures:
                     # Copied, since the driver has only a few buffers to lend.
                     color, depth = (np.array(frame.get_data()) for frame in both)
                     seconds = both[0].get_timestamp() / 1000
-                    yield Capture(name, color, depth, seconds, camera, depth_scale=scale)
+                    yield RawFrame(name, color, depth, seconds, camera, depth_scale=scale)
         finally:
             pipeline.stop()
     except RuntimeError as error:
@@ -77,4 +77,4 @@ def _rig(color: Any, depth: Any) -> Camera:
     offset, pose = depth.get_extrinsics_to(color), np.eye(4)
     pose[:3] = np.c_[np.reshape(offset.rotation, (3, 3)).T, offset.translation]
     rig = {"depth_camera": described(depth), "color_from_depth": pose}
-    return Camera.described_by(described(color) | rig)
+    return Camera.from_dict(described(color) | rig)

@@ -1,4 +1,4 @@
-"""Files that hold a run of pictures, videos and .npy stacks, alone or beside their depth."""
+"""Files that hold a run of images, videos and .npy stacks, alone or beside their depth."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -8,10 +8,10 @@ import numpy as np
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.io.images import as_color, as_depth, picture_of
+from topohand.io.images import as_color, as_depth, image_of
 from topohand.io.raw_images import read_npy, stacked_frames
-from topohand.io.sources.folders import FrameFiles, pictures_in
-from topohand.io.sources.stream import Capture, Captures, Feed
+from topohand.io.sources.folders import FrameFiles, images_in
+from topohand.io.sources.stream import RawFrame, RawFrames, Stream
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 
@@ -21,19 +21,19 @@ def is_sequence(path: Path) -> bool:
     return suffix in VIDEO_SUFFIXES or (suffix == ".npy" and stacked_frames(path) is not None)
 
 
-def sequence_feed(path: Path, depth: Path | None, threaded: bool) -> Feed:
+def sequence_stream(path: Path, depth: Path | None, threaded: bool) -> Stream:
     """`depth` is paired in order. One of the two may be a folder."""
 
-    def captures(given: Camera | None) -> Captures:
-        pictures = _pictures(path, given, threaded)
+    def raw_frames(given: Camera | None) -> RawFrames:
+        images = _images(path, given, threaded)
         if depth is None:
-            for time, values in pictures:
+            for time, values in images:
                 is_color = values.ndim == 3
-                yield Capture(
+                yield RawFrame(
                     path, values if is_color else None, None if is_color else values, time
                 )
             return
-        for count, pair in enumerate(zip_longest(pictures, _pictures(depth, given, threaded))):
+        for count, pair in enumerate(zip_longest(images, _images(depth, given, threaded))):
             if pair[0] is None or pair[1] is None:
                 shorter, longer = (path, depth) if pair[0] is None else (depth, path)
                 raise InputError(
@@ -41,24 +41,24 @@ def sequence_feed(path: Path, depth: Path | None, threaded: bool) -> Feed:
                     "colour frame one of depth"
                 )
             (time, color), (depth_time, values) = pair
-            yield Capture(
+            yield RawFrame(
                 path,
-                as_color(picture_of(color), path).values,
-                as_depth(picture_of(values), depth),
+                as_color(image_of(color), path).values,
+                as_depth(image_of(values), depth),
                 depth_time if time is None else time,
             )
 
     given = [path, depth] if depth else [path]
-    return Feed(captures, [*given, *(file for place in given for file in pictures_in(place))])
+    return Stream(raw_frames, [*given, *(file for place in given for file in images_in(place))])
 
 
-def _pictures(
+def _images(
     place: Path, camera: Camera | None, threaded: bool
 ) -> Iterator[tuple[float | None, np.ndarray]]:
     if not is_sequence(place):
-        for file in pictures_in(place):
-            capture = FrameFiles(file, must_be_depth=False).read(camera)
-            yield None, capture.picture
+        for file in images_in(place):
+            raw_frame = FrameFiles(file, must_be_depth=False).read(camera)
+            yield None, raw_frame.image
     elif place.suffix.lower() == ".npy":
         yield from ((None, read_npy(place, i)) for i in range(stacked_frames(place) or 0))
     else:

@@ -10,29 +10,29 @@ from pathlib import Path
 
 from topohand.arrays import Array
 from topohand.camera import Camera
-from topohand.errors import InputError, about
+from topohand.errors import InputError, error_context
 from topohand.images.frame import Frame
-from topohand.io.sources.folders import folder_feed, has_streams
-from topohand.io.sources.live import live_feed
+from topohand.io.sources.folders import folder_stream, has_streams
+from topohand.io.sources.live import live_stream
 from topohand.io.sources.prefetch import in_background
-from topohand.io.sources.sequences import VIDEO_SUFFIXES, is_sequence, sequence_feed
-from topohand.io.sources.stream import Capture, Feed
-from topohand.io.sources.tum_bop import BOP_CAMERAS, TUM_LISTS, bop_feed, tum_feed
+from topohand.io.sources.sequences import VIDEO_SUFFIXES, is_sequence, sequence_stream
+from topohand.io.sources.stream import RawFrame, Stream
+from topohand.io.sources.tum_bop import BOP_CAMERAS, TUM_LISTS, bop_stream, tum_stream
 
 _BAG_SUFFIXES, _BAG_FOLDER = (".bag", ".mcap", ".db3"), "metadata.yaml"
 
-Frames = Generator[tuple[Capture, Frame], None, None]
+Frames = Generator[tuple[RawFrame, Frame], None, None]
 
 
 @dataclass(frozen=True)
 class Source:
-    """A picture, a folder of them, a video, a recording, or "webcam" or "realsense"."""
+    """An image, a folder of them, a video, a recording, or "webcam" or "realsense"."""
 
     place: str | PathLike[str]
     depth: str | PathLike[str] | None = None
     """The matching depth, if `place` holds only colour."""
     fps: float | None = None
-    """Makes a clip of pictures that have no times of their own."""
+    """Makes a clip of images that have no times of their own."""
     color_topic: str | None = None
     """For a bag with several cameras. "none" leaves the colour out."""
     depth_topic: str | None = None
@@ -46,61 +46,66 @@ class Source:
             raise InputError(f"--fps must be above zero, not {self.fps}")
 
     @cached_property
-    def feed(self) -> Feed:
+    def stream(self) -> Stream:
         path, depth = Path(self.place), None if self.depth is None else Path(self.depth)
         is_stored = path.is_file() or path.is_dir()
-        feed = None if is_stored else live_feed(str(self.place))
-        for given in () if feed else filter(None, (path, depth)):
+        stream = None if is_stored else live_stream(str(self.place))
+        for given in () if stream else filter(None, (path, depth)):
             if not given.exists():
                 raise InputError(f"{given}: no such file or folder; check the path")
         if _is_bag(path):
-            from topohand.io.sources.rosbag.stream import bag_feed
+            from topohand.io.sources.rosbag.stream import bag_stream
 
-            feed = bag_feed(path, self.color_topic, self.depth_topic)
-        if feed and depth:
+            stream = bag_stream(path, self.color_topic, self.depth_topic)
+        if stream and depth:
             raise InputError(f"{path}: has its own depth, or none; leave out --depth")
-        if feed:
-            return feed
+        if stream:
+            return stream
         if is_sequence(path) or (depth and is_sequence(depth)):
-            return sequence_feed(path, depth, self.threaded)
+            return sequence_stream(path, depth, self.threaded)
         if not depth and _holds(path, *TUM_LISTS):
-            return tum_feed(path)
+            return tum_stream(path)
         return (
-            bop_feed(path) if not depth and _holds(path, BOP_CAMERAS) else folder_feed(path, depth)
+            bop_stream(path)
+            if not depth and _holds(path, BOP_CAMERAS)
+            else folder_stream(path, depth)
         )
 
     def frames(self, camera: Camera | None, depth_scale: float | None) -> Frames:
         """`camera` and `depth_scale` are the user's, and take the place of the input's own."""
-        frames, feed = self._frames(camera, depth_scale), self.feed
-        is_worthwhile = feed.is_live or (self.threaded and feed.count != 1)
-        return in_background(frames, feed.is_live) if is_worthwhile else frames
+        frames, stream = self._frames(camera, depth_scale), self.stream
+        is_worthwhile = stream.is_live or (self.threaded and stream.count != 1)
+        return in_background(frames, stream.is_live) if is_worthwhile else frames
 
     def _frames(self, given: Camera | None, depth_scale: float | None) -> Frames:
         index, elapsed, last_time = None, 0.0, math.inf
-        with closing(self.feed.captures(given)) as captures:
-            for index, capture in enumerate(captures):
-                if capture.time is None and self.fps:
-                    capture = replace(capture, time=index / self.fps)
-                if capture.time is not None:
-                    elapsed, last_time = elapsed + max(capture.time - last_time, 0), capture.time
-                with about(capture.origin):
-                    camera = _merged(given, capture.camera)
-                    frame = self._frame(capture, camera, depth_scale or capture.depth_scale)
-                is_guess = not given and (capture.is_guess or not capture.camera)
-                yield replace(capture, is_guess=is_guess, elapsed=elapsed), frame
+        with closing(self.stream.raw_frames(given)) as raw_frames:
+            for index, raw_frame in enumerate(raw_frames):
+                if raw_frame.time is None and self.fps:
+                    raw_frame = replace(raw_frame, time=index / self.fps)
+                if raw_frame.time is not None:
+                    elapsed, last_time = (
+                        elapsed + max(raw_frame.time - last_time, 0),
+                        raw_frame.time,
+                    )
+                with error_context(raw_frame.origin):
+                    camera = _merged(given, raw_frame.camera)
+                    frame = self._frame(raw_frame, camera, depth_scale or raw_frame.depth_scale)
+                is_guess = not given and (raw_frame.is_guess or not raw_frame.camera)
+                yield replace(raw_frame, is_guess=is_guess, elapsed=elapsed), frame
         if index is None:
             raise InputError(f"{self.place}: has no frames; check that the recording was started")
 
-    def _frame(self, capture: Capture, camera: Camera | None, scale: float | None) -> Frame:
-        if camera is None and capture.depth is not None:
+    def _frame(self, raw_frame: RawFrame, camera: Camera | None, scale: float | None) -> Frame:
+        if camera is None and raw_frame.depth is not None:
             raise InputError("depth needs a camera; add --camera FILE or --camera fx,fy,cx,cy")
-        camera = camera or Camera.guess(*capture.size)
+        camera = camera or Camera.guess(*raw_frame.size)
         if self.world_from_camera is not None:
             camera = replace(camera, world_from_camera=self.world_from_camera)
-        if capture.lacks_color and camera.width and camera.height and not camera.depth_camera:
-            seen_by = camera.resized((camera.width, camera.height), capture.size)
-            return replace(Frame.checked(None, capture.depth, seen_by, scale), camera=camera)
-        return Frame.checked(capture.color, capture.depth, camera, scale)
+        if raw_frame.lacks_color and camera.width and camera.height and not camera.depth_camera:
+            seen_by = camera.resized((camera.width, camera.height), raw_frame.size)
+            return replace(Frame.checked(None, raw_frame.depth, seen_by, scale), camera=camera)
+        return Frame.checked(raw_frame.color, raw_frame.depth, camera, scale)
 
 
 def _merged(given: Camera | None, own: Camera | None) -> Camera | None:
@@ -117,7 +122,7 @@ def _merged(given: Camera | None, own: Camera | None) -> Camera | None:
 
 
 def is_recording(path: Path) -> bool:
-    """A file or folder that is one input, other than by holding pictures directly."""
+    """A file or folder that is one input, other than by holding images directly."""
     if path.is_dir():
         return _is_bag(path) or has_streams(path) or _holds(path, BOP_CAMERAS, *TUM_LISTS)
     return path.suffix.lower() in VIDEO_SUFFIXES + _BAG_SUFFIXES

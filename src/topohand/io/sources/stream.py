@@ -11,7 +11,7 @@ from topohand.camera import Camera
 
 
 @dataclass(frozen=True)
-class Capture:
+class RawFrame:
     """One frame, and what its own files say about it."""
 
     origin: Path
@@ -28,29 +28,29 @@ class Capture:
     """Seconds from the first frame. A recording's clock may be set back, but this never is."""
 
     @property
-    def picture(self) -> np.ndarray:
+    def image(self) -> np.ndarray:
         """The colour, or else the depth."""
-        picture = self.depth if self.color is None else self.color
-        assert picture is not None
-        return picture
+        image = self.depth if self.color is None else self.color
+        assert image is not None
+        return image
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.picture.shape[1], self.picture.shape[0]
+        return self.image.shape[1], self.image.shape[0]
 
     @property
     def name(self) -> str:
         return os.fsencode(self.origin.name).decode(errors="replace")
 
 
-Captures = Generator[Capture, None, None]
-Reader = Callable[[Camera | None], Captures]
+RawFrames = Generator[RawFrame, None, None]
+Reader = Callable[[Camera | None], RawFrames]
 """Given the user's camera, so that it need not look for what that makes needless."""
 
 
 @dataclass(frozen=True)
-class Feed:
-    captures: Reader
+class Stream:
+    raw_frames: Reader
     places: Sequence[Path] = ()
     """The files and folders that it reads."""
     count: int | None = None

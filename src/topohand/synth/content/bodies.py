@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from topohand.geometry import frame, unit
+from topohand.geometry import orthonormal_basis, unit
 from topohand.geometry.skeleton import WRIST, hand_centre
 from topohand.synth.content.hands import PlacedHands
 from topohand.synth.content.primitives import blobs, limbs
@@ -29,18 +29,18 @@ _BODY = (
 _NECK, _NOSE = 2, 4
 
 
-def arms(dice: Dice, hands: PlacedHands) -> tuple[list[Meshes], Tensor]:
+def arms(rng: Dice, hands: PlacedHands) -> tuple[list[Meshes], Tensor]:
     """The arms of `hands`, bare or in sleeves, and where their shoulders are."""
     count, stage, size = len(hands.stage), hands.stage, hands.size
     wrist, along = hands.joints[:, WRIST], hands.forearm * size[:, None]
     elbow = wrist + 0.25 * along
     away = torch.where(stage.at_table[:, None], 1.6 * hands.forearm, unit(wrist) + 0.6 * along)
-    shoulder = elbow + 0.29 * size[:, None] * dice.around(away + 0.7 * stage.up, 0.35)
+    shoulder = elbow + 0.29 * size[:, None] * rng.around(away + 0.7 * stage.up, 0.35)
 
-    sleeved = dice.chance(0.45, count)
-    cuff = torch.where(sleeved, dice.uniform(-0.01, 0.1, count), 0.11)
-    radius = size * torch.where(sleeved, dice.uniform(0.034, 0.052, count), 0.034)
-    lumps = torch.where(sleeved, dice.uniform(0.02, 0.13, count), 0.01)
+    sleeved = rng.chance(0.45, count)
+    cuff = torch.where(sleeved, rng.uniform(-0.01, 0.1, count), 0.11)
+    radius = size * torch.where(sleeved, rng.uniform(0.034, 0.052, count), 0.034)
+    lumps = torch.where(sleeved, rng.uniform(0.02, 0.13, count), 0.01)
     start, overshoot = wrist + cuff[:, None] * along, 0.03 * unit(shoulder - elbow)
     upper = ~stage.bare & clear_of_sight((elbow + shoulder) / 2, 0.1, hand_centre(hands.joints))
     segments = (
@@ -50,28 +50,26 @@ def arms(dice: Dice, hands: PlacedHands) -> tuple[list[Meshes], Tensor]:
     meshes = []
     for kept, begin, end, width in segments:
         limb = limbs(
-            dice, stage.scenes[kept], begin[kept], end[kept], width[kept], 0.13, lumps[kept]
+            rng, stage.scenes[kept], begin[kept], end[kept], width[kept], 0.13, lumps[kept]
         )
         meshes.append(replace(limb, bare_skin=~sleeved[kept]))
     return meshes, shoulder
 
 
-def bodies(dice: Dice, stage: Stage, shoulder: Tensor, share: float) -> Meshes:
+def bodies(rng: Dice, stage: Stage, shoulder: Tensor, share: float) -> Meshes:
     """People with their right shoulders at `shoulder`, less any part that would hide the spot."""
     count, parts = len(stage), len(_BODY)
-    offsets, extents, ends = (dice.tensor(column) for column in zip(*_BODY, strict=True))
+    offsets, extents, ends = (rng.tensor(column) for column in zip(*_BODY, strict=True))
     # Most people face their hand.
-    backwards = dice.around(shoulder - stage.spot, 0.45)
-    up, back, right = frame(dice.around(stage.up, 0.15), backwards).unbind(-1)
-    axes = torch.stack([up, -right, back], dim=-1) * dice.uniform(0.85, 1.15, count, 1, 3)
-    centres = shoulder[:, None] + (offsets + dice.normal(0.008, count, parts, 3)) @ axes.mT
-    part_axes = axes[:, None] * (extents * dice.uniform(0.88, 1.15, count, parts, 3))[:, :, None]
+    backwards = rng.around(shoulder - stage.spot, 0.45)
+    up, back, right = orthonormal_basis(rng.around(stage.up, 0.15), backwards).unbind(-1)
+    axes = torch.stack([up, -right, back], dim=-1) * rng.uniform(0.85, 1.15, count, 1, 3)
+    centres = shoulder[:, None] + (offsets + rng.normal(0.008, count, parts, 3)) @ axes.mT
+    part_axes = axes[:, None] * (extents * rng.uniform(0.88, 1.15, count, parts, 3))[:, :, None]
     kept = clear_of_sight(centres, extents[:, 1:].amax(1) + 0.07, stage.spot[:, None])
-    kept &= (~stage.bare & dice.chance(share, count))[:, None]
+    kept &= (~stage.bare & rng.chance(share, count))[:, None]
     scene, part = kept.nonzero().unbind(1)
-    lumps = dice.uniform(0.0, 0.05, len(part))
+    lumps = rng.uniform(0.0, 0.05, len(part))
     roundness = (ends[part], 0.9)
-    solids = blobs(
-        dice, stage.scenes[scene], centres[kept], part_axes[kept], roundness, 0.05, lumps
-    )
+    solids = blobs(rng, stage.scenes[scene], centres[kept], part_axes[kept], roundness, 0.05, lumps)
     return replace(solids, bare_skin=(part >= _NECK) & (part <= _NOSE))

@@ -19,7 +19,7 @@ _SYMMETRY_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
-class Prop:
+class MeshObject:
     """In metres, about the centre of its box."""
 
     vertices: Float[Tensor, "vertices 3"]
@@ -30,7 +30,7 @@ class Prop:
     """The signed distance from its surface, over its box and a margin; indexed z, y, x."""
 
     @classmethod
-    def make(cls, mesh: ObjectMesh, device: torch.device) -> "Prop":
+    def make(cls, mesh: ObjectMesh, device: torch.device) -> "MeshObject":
         low, high = mesh.vertices.min(0), mesh.vertices.max(0)
         whole = trimesh.Trimesh(mesh.vertices - (low + high) / 2, mesh.faces, process=False)
         points, faces = trimesh.sample.sample_surface(whole, _SURFACE_POINTS, seed=0)[:2]
@@ -66,7 +66,7 @@ class Prop:
 def describe(mesh: ObjectMesh) -> KnownObject:
     low, high = mesh.vertices.min(0), mesh.vertices.max(0)
     centre, size = (tuple(x.round(6).tolist()) for x in ((low + high) / 2, high - low))
-    symmetries = Prop.make(mesh, torch.device("cpu")).symmetries().nonzero()[:, 0]
+    symmetries = MeshObject.make(mesh, torch.device("cpu")).symmetries().nonzero()[:, 0]
     return KnownObject(mesh.name, centre, size, tuple(symmetries.tolist()))
 
 

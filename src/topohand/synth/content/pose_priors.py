@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from torch import Tensor
 
-from topohand.synth.dice import Dice, Rows
+from topohand.synth.dice import Dice, TensorBatch
 
 
 class Style(IntEnum):
@@ -36,7 +36,7 @@ STRAIGHT, CLENCHED = 1, 4
 
 
 @dataclass(frozen=True)
-class Habits(Rows):
+class Habits(TensorBatch):
     """A row for each `Style`."""
 
     in_air: Tensor
@@ -54,8 +54,8 @@ class Habits(Rows):
     """How much a thumb that does not prefers to lie beside the hand."""
 
     @classmethod
-    def table(cls, dice: Dice) -> "Habits":
-        return cls(*map(dice.tensor, zip(*(_HABITS[style] for style in Style), strict=True)))
+    def table(cls, rng: Dice) -> "Habits":
+        return cls(*map(rng.tensor, zip(*(_HABITS[style] for style in Style), strict=True)))
 
 
 _HABITS = {

@@ -41,28 +41,28 @@ _BEADS = 6
 class PoseSampler:
     def __init__(self, model: HandModel) -> None:
         self._model = model.joints_only()
-        dice = Dice(0, model.template.device)
-        thumbs = torch.zeros(_THUMB_TABLE, PARTS, 3, device=dice.device)
-        low, high = dice.tensor(_THUMB_LOW), dice.tensor(_THUMB_HIGH)
-        thumbs[:, FINGER_PARTS[0]] = dice.uniform(low, high, _THUMB_TABLE, 3, 3)
+        rng = Dice(0, model.template.device)
+        thumbs = torch.zeros(_THUMB_TABLE, PARTS, 3, device=rng.device)
+        low, high = rng.tensor(_THUMB_LOW), rng.tensor(_THUMB_HIGH)
+        thumbs[:, FINGER_PARTS[0]] = rng.uniform(low, high, _THUMB_TABLE, 3, 3)
         # A thumb is nearly straight about half of the time.
-        thumbs[::2, FINGER_PARTS[0][1:], 0] = dice.normal(11.0, _THUMB_TABLE // 2, 2)
-        joints, self.habits = self._joints(thumbs), Habits.table(dice)
+        thumbs[::2, FINGER_PARTS[0][1:], 0] = rng.normal(11.0, _THUMB_TABLE // 2, 2)
+        joints, self.habits = self._joints(thumbs), Habits.table(rng)
         self._thumbs, self._thumb_tips = thumbs, joints[:, THUMB_TIP]
         self._thumb_beads = _beads(joints)[:, 0]
         # A thumb that lies flat stays close to the plane of the palm.
         self._thumb_lift = joints[:, 2 : THUMB_TIP + 1, 1].amin(1).abs()
 
-    def sample(self, dice: Dice, styles: Int[Tensor, "n"]) -> Float[Tensor, "n 48"]:
+    def sample(self, rng: Dice, styles: Int[Tensor, "n"]) -> Float[Tensor, "n 48"]:
         """Poses of a right hand, with the palm unrotated."""
-        rows = torch.arange(len(styles), device=dice.device)
-        partner = dice.pick([6, 2, 1, 0.7], len(styles))
-        tries = _finger_angles(dice, styles, self.habits[styles], partner)
+        rows = torch.arange(len(styles), device=rng.device)
+        partner = rng.pick([6, 2, 1, 0.7], len(styles))
+        tries = _finger_angles(rng, styles, self.habits[styles], partner)
         joints = self._joints(tries)
         best = _finger_overlap(joints).argmin(1)
         fingers, joints = tries[rows, best], joints[rows, best]
 
-        options = self._thumb_options(dice, styles, partner, joints)
+        options = self._thumb_options(rng, styles, partner, joints)
         overlap = _thumb_overlap(self._thumb_beads[options], joints).clamp(min=_SOFTNESS)
         return self._pose(fingers + self._thumbs[options[rows, overlap.argmin(1)]])
 
@@ -84,33 +84,33 @@ class PoseSampler:
         angles[:, parts, 0] = flexion[..., first:].deg2rad()
         return self._pose(angles.rad2deg())
 
-    def _thumb_options(self, dice: Dice, styles: Tensor, partner: Tensor, joints: Tensor) -> Tensor:
+    def _thumb_options(self, rng: Dice, styles: Tensor, partner: Tensor, joints: Tensor) -> Tensor:
         """Rows of the thumb table that suit each hand, best first."""
         count = len(styles)
-        rows = torch.arange(count, device=dice.device)
+        rows = torch.arange(count, device=rng.device)
         fingers = joints[:, 5:].unflatten(1, (4, 4))
         grasps, opens, pinches = (
             styles[:, None] == x for x in (Style.GRASP, Style.REACH, Style.PINCH)
         )
-        # A thumb meets a fingertip, leaves room for a held thing, or lies over a curled finger.
-        room = dice.uniform(0.0, 0.08, count, 1) * (grasps | opens) + 0.06 * opens
-        towards_thumb = dice.around(dice.tensor([0.45, -0.55, 0.7]).expand(count, 3), 0.3)
+        # A thumb meets a fingertip, leaves room for a held object, or lies over a curled finger.
+        room = rng.uniform(0.0, 0.08, count, 1) * (grasps | opens) + 0.06 * opens
+        towards_thumb = rng.around(rng.tensor([0.45, -0.55, 0.7]).expand(count, 3), 0.3)
         at_tip = fingers[rows, partner, 3] + (room + 0.002) * towards_thumb
-        curled = (fingers[:, :, 3, 0] + dice.normal(0.015, count, 4)).argmax(1)
-        over_finger = fingers[rows, curled, 1:3].mean(1) + dice.tensor([0, -0.022, 0.008])
+        curled = (fingers[:, :, 3, 0] + rng.normal(0.015, count, 4)).argmax(1)
+        over_finger = fingers[rows, curled, 1:3].mean(1) + rng.tensor([0, -0.022, 0.008])
         miss = torch.cdist(
             torch.where(grasps | opens | pinches, at_tip, over_finger), self._thumb_tips
         )
 
-        reaches = dice.chance(self.habits.reaching[styles], count)
+        reaches = rng.chance(self.habits.reaching[styles], count)
         reaching = miss.topk(4 * _THUMB_TRIES, largest=False).indices[:, ::4]
-        free = dice.index(_THUMB_TABLE, count, 4 * _THUMB_TRIES)
+        free = rng.index(_THUMB_TABLE, count, 4 * _THUMB_TRIES)
         # In a sign, a free thumb often sticks right out.
-        sticks_out = (styles == Style.COUNTING) & dice.chance(0.5, count)
+        sticks_out = (styles == Style.COUNTING) & rng.chance(0.5, count)
         lift = self._thumb_lift[free] - 0.12 * self._thumb_tips[free, 2]
         rank = self.habits.flat_thumb[styles, None] * lift
         rank = torch.where(sticks_out[:, None], -4 * self._thumb_tips[free, 2], rank)
-        rank = rank + dice.uniform(0.0, 0.1, *free.shape)
+        rank = rank + rng.uniform(0.0, 0.1, *free.shape)
         free = free.gather(1, rank.topk(_THUMB_TRIES, largest=False).indices)
         return torch.cat([torch.where(reaches[:, None], reaching, free), free], dim=1)
 
@@ -123,49 +123,49 @@ class PoseSampler:
         return self._model(HandParameters(self._pose(angles))).joints
 
 
-def _finger_angles(dice: Dice, styles: Tensor, habits: Habits, partner: Tensor) -> Tensor:
+def _finger_angles(rng: Dice, styles: Tensor, habits: Habits, partner: Tensor) -> Tensor:
     """(n, tries, 16, 3) angles: one set of curls for each hand, with several spreads."""
     count = len(styles)
-    knuckle, middle = _curls(dice, styles, habits, partner).unbind(-1)
+    knuckle, middle = _curls(rng, styles, habits, partner).unbind(-1)
     # Tendons tie neighbouring knuckles together.
     neighbours = (knuckle[:, [1, 0, 1, 2]] + knuckle[:, [1, 2, 3, 2]]) / 2
-    knuckle = knuckle.lerp(neighbours, dice.uniform(0.0, 0.3, count, 1)).clamp(-30, 95)
+    knuckle = knuckle.lerp(neighbours, rng.uniform(0.0, 0.3, count, 1)).clamp(-30, 95)
     middle = middle.clamp(-5, 110)
-    end = (middle * dice.uniform(0.35, 0.8, count, 1) + dice.normal(6.0, count, 4)).clamp(-14, 78)
+    end = (middle * rng.uniform(0.35, 0.8, count, 1) + rng.normal(6.0, count, 4)).clamp(-14, 78)
 
-    spread = dice.uniform(-0.15, habits.widest[:, None, None], count, 1, 1).clamp(min=0)
-    spread = spread + dice.tensor([0, 0.03, 0.1, 0.25])[:, None]
-    wander = dice.normal(4.0, count, 1, 1) + dice.normal(4.5, count, _FINGER_TRIES, 4)
+    spread = rng.uniform(-0.15, habits.widest[:, None, None], count, 1, 1).clamp(min=0)
+    spread = spread + rng.tensor([0, 0.03, 0.1, 0.25])[:, None]
+    wander = rng.normal(4.0, count, 1, 1) + rng.normal(4.5, count, _FINGER_TRIES, 4)
     # Bent knuckles lock, and the fingers fall in line.
     bend = ((knuckle + 0.25 * middle)[:, None] / 85).clamp(0, 1)
-    abduction = dice.tensor(_TOGETHER) * (1 - 0.7 * bend**2)
-    abduction = abduction + (spread * dice.tensor(_SPREADING) + wander) * (1 - 0.8 * bend)
+    abduction = rng.tensor(_TOGETHER) * (1 - 0.7 * bend**2)
+    abduction = abduction + (spread * rng.tensor(_SPREADING) + wander) * (1 - 0.8 * bend)
 
-    angles = torch.zeros(count, _FINGER_TRIES, PARTS, 3, device=dice.device)
-    parts = torch.tensor(FINGER_PARTS[1:], device=dice.device)
+    angles = torch.zeros(count, _FINGER_TRIES, PARTS, 3, device=rng.device)
+    parts = torch.tensor(FINGER_PARTS[1:], device=rng.device)
     angles[:, :, parts, 0] = torch.stack([knuckle, middle, end], dim=-1)[:, None]
     angles[:, :, parts[:, 0], 1] = abduction
     return angles
 
 
-def _curls(dice: Dice, styles: Tensor, habits: Habits, partner: Tensor) -> Tensor:
+def _curls(rng: Dice, styles: Tensor, habits: Habits, partner: Tensor) -> Tensor:
     """(n, 4 fingers, 2) flexion of the knuckle and the middle joint."""
     count = len(styles)
-    choice = dice.pick(habits.curls, 4)
-    raised = dice.tensor(_SIGNS)[dice.pick([3, 3, 2, 1, 1, 1.5, 1], count)] > 0
-    sign = torch.where(raised, STRAIGHT, CLENCHED + dice.index(2, count, 1))
+    choice = rng.pick(habits.curls, 4)
+    raised = rng.tensor(_SIGNS)[rng.pick([3, 3, 2, 1, 1, 1.5, 1], count)] > 0
+    sign = torch.where(raised, STRAIGHT, CLENCHED + rng.index(2, count, 1))
     choice = torch.where(
-        ((styles == Style.COUNTING) & dice.chance(0.6, count))[:, None], sign, choice
+        ((styles == Style.COUNTING) & rng.chance(0.6, count))[:, None], sign, choice
     )
-    curls = dice.tensor(CURLS)[
-        torch.where(dice.chance(habits.alike, count)[:, None], choice[:, :1], choice)
+    curls = rng.tensor(CURLS)[
+        torch.where(rng.chance(habits.alike, count)[:, None], choice[:, :1], choice)
     ]
-    pinches = (styles == Style.PINCH)[:, None] & (partner[:, None] == dice.tensor([0, 1, 2, 3]))
-    curls = torch.where(pinches[..., None], dice.tensor(_PINCHING_CURL), curls)
-    noise = dice.normal(0.75, count, 1, 2) + dice.normal(0.65, count, 4, 2)
+    pinches = (styles == Style.PINCH)[:, None] & (partner[:, None] == rng.tensor([0, 1, 2, 3]))
+    curls = torch.where(pinches[..., None], rng.tensor(_PINCHING_CURL), curls)
+    noise = rng.normal(0.75, count, 1, 2) + rng.normal(0.65, count, 4, 2)
     # Some hands are caught on their way into the pose.
-    midway = dice.chance(0.25, count) & (styles != Style.PINCH)
-    progress = torch.where(midway, dice.uniform(0.4, 1.0, count), 1.0)
+    midway = rng.chance(0.25, count) & (styles != Style.PINCH)
+    progress = torch.where(midway, rng.uniform(0.4, 1.0, count), 1.0)
     return (curls[..., :2] + curls[..., 2:] * noise) * progress[:, None, None]
 
 

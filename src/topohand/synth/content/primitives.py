@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from topohand.arrays import Float
-from topohand.geometry import frame, length
+from topohand.geometry import length, orthonormal_basis
 from topohand.geometry.box import BOX_FACES, box_corners
 from topohand.synth.dice import Dice
 from topohand.synth.render.raster import Meshes
@@ -21,7 +21,7 @@ def boxes(scenes: Tensor, centre: Float[Tensor, "n 3"], axes: Float[Tensor, "n 3
 
 
 def blobs(
-    dice: Dice,
+    rng: Dice,
     scenes: Tensor,
     centre: Float[Tensor, "n 3"],
     axes: Float[Tensor, "n 3 3"],
@@ -44,7 +44,7 @@ def blobs(
     longitude = (torch.arange(_SEGMENTS, device=device) + 0.25) * (2 * math.pi / _SEGMENTS)
     along = _signed_power(latitude.sin(), ends)
     radius = latitude.cos().clamp(min=0) ** ends * (1 + taper * along)
-    radius = radius * (1 + dice.normal(lumps, count, _RINGS, _SEGMENTS))
+    radius = radius * (1 + rng.normal(lumps, count, _RINGS, _SEGMENTS))
     across = [radius * _signed_power(wave, section) for wave in (longitude.cos(), longitude.sin())]
     points = torch.stack([along.expand_as(radius), *across], dim=1).flatten(2)
     return Meshes((centre[..., None] + axes @ points).mT, _ring_faces(_RINGS, device), scenes)
@@ -62,7 +62,7 @@ def lathed(
 
 
 def limbs(
-    dice: Dice,
+    rng: Dice,
     scenes: Tensor,
     start: Float[Tensor, "n 3"],
     end: Float[Tensor, "n 3"],
@@ -72,8 +72,8 @@ def limbs(
 ) -> Meshes:
     """Blunt-ended tubes from `start` to `end`."""
     extents = torch.stack([length(end - start) / 2, radius, radius], dim=1)
-    axes = frame(end - start, dice.direction(len(start))) * extents[:, None]
-    return blobs(dice, scenes, (start + end) / 2, axes, (0.45, 1.0), taper, lumps)
+    axes = orthonormal_basis(end - start, rng.direction(len(start))) * extents[:, None]
+    return blobs(rng, scenes, (start + end) / 2, axes, (0.45, 1.0), taper, lumps)
 
 
 def merged(groups: list[Meshes]) -> list[Meshes]:

@@ -38,7 +38,7 @@ class _PhotoLabel(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Photo:
+class LabelledPhoto:
     source: str
     pixels: UInt8[np.ndarray, "height width 4"]
     """RGB, then 255 on the hands and 128 on all else, so that 0 can mean "beyond the edge"."""
@@ -84,28 +84,28 @@ class PhotoLibrary:
             raise InputError(f"{folder}: needs photos both with and without hands; {remedy}")
         self._hand_odds, self._backdrop_odds = _odds(self.with_hands), _odds(self.backdrops)
 
-    def pick_with_hands(self, dice: Dice, count: int) -> list[Photo]:
-        picked = dice.pick(self._hand_odds.to(dice.device), count)
+    def pick_with_hands(self, rng: Dice, count: int) -> list[LabelledPhoto]:
+        picked = rng.pick(self._hand_odds.to(rng.device), count)
         return [self.with_hands[index] for index in picked.tolist()]
 
-    def pick_backdrops(self, dice: Dice, count: int) -> list[Photo]:
-        picked = dice.pick(self._backdrop_odds.to(dice.device), count)
+    def pick_backdrops(self, rng: Dice, count: int) -> list[LabelledPhoto]:
+        picked = rng.pick(self._backdrop_odds.to(rng.device), count)
         return [self.backdrops[index] for index in picked.tolist()]
 
-    def backdrops_cut(self, dice: Dice, count: int, size: int) -> Float[Tensor, "n 3 size size"]:
-        """Views of things that are not hands, from 0 to 1."""
-        photos = self.pick_backdrops(dice, count)
-        sides = dice.tensor([photo.pixels.shape[1::-1] for photo in photos])
+    def backdrops_cut(self, rng: Dice, count: int, size: int) -> Float[Tensor, "n 3 size size"]:
+        """Views of objects that are not hands, from 0 to 1."""
+        photos = self.pick_backdrops(rng, count)
+        sides = rng.tensor([photo.pixels.shape[1::-1] for photo in photos])
         # Enlarging would blur them, and a sharp outline alone would then give the hand away.
         narrowest = (0.8 * size / sides.amin(1)).clamp(max=0.8)
-        span = dice.uniform(narrowest.log(), 0.3, count).exp() * sides.amin(1)
-        centre = dice.uniform(0.2, 0.8, count, 2) * sides
-        matrices = view_matrices(dice, centre, span, dice.normal(1.0, count), size)
+        span = rng.uniform(narrowest.log(), 0.3, count).exp() * sides.amin(1)
+        centre = rng.uniform(0.2, 0.8, count, 2) * sides
+        matrices = view_matrices(rng, centre, span, rng.normal(1.0, count), size)
         return cut_all(photos, matrices, size, cv2.BORDER_REFLECT)[:, :3]
 
 
 def view_matrices(
-    dice: Dice,
+    rng: Dice,
     centre: Tensor,
     span: Tensor,
     roll: Tensor,
@@ -114,24 +114,24 @@ def view_matrices(
 ) -> Float[Tensor, "n 2 3"]:
     """From a photo's pixels to those of a view `span` wide, turned by `roll` from upright."""
     count = len(centre)
-    mirrored = dice.chance(0.5, count) if mirrored is None else mirrored
+    mirrored = rng.chance(0.5, count) if mirrored is None else mirrored
     down = torch.stack([-roll.sin(), roll.cos()], dim=1)
     right = torch.stack([roll.cos(), roll.sin()], dim=1) * (1 - 2 * mirrored[:, None].float())
     # A little stretch and shear makes other people's hands out of these.
-    warp = torch.eye(2, device=dice.device) + dice.normal(0.045, count, 2, 2)
+    warp = torch.eye(2, device=rng.device) + rng.normal(0.045, count, 2, 2)
     linear = warp @ torch.stack([right, down], dim=1) * (size / span)[:, None, None]
     return torch.cat([linear, (size - 1) / 2 - linear @ centre[..., None]], dim=2)
 
 
 def cut_all(
-    photos: list[Photo], matrices: Tensor, size: int, border: int = cv2.BORDER_CONSTANT
+    photos: list[LabelledPhoto], matrices: Tensor, size: int, border: int = cv2.BORDER_CONSTANT
 ) -> Float[Tensor, "n 4 size size"]:
     views = zip(photos, matrices.double().cpu().numpy(), strict=True)
     pieces = np.stack([photo.cut(matrix, size, border) for photo, matrix in views])
     return torch.from_numpy(pieces).to(matrices.device).permute(0, 3, 1, 2).contiguous() / 255
 
 
-def _load(folder: Path, label: _PhotoLabel) -> Photo:
+def _load(folder: Path, label: _PhotoLabel) -> LabelledPhoto:
     rgb = read_color(folder / f"{label.name}.jpg").values
     pixels = np.dstack([rgb, np.full(rgb.shape[:2], 128, np.uint8)])
     if label.hands:
@@ -139,11 +139,11 @@ def _load(folder: Path, label: _PhotoLabel) -> Photo:
     hands = np.reshape([hand.points for hand in label.hands], (-1, 21, 3))
     doubtful, faces = (np.reshape(circles, (-1, 3)) for circles in (label.doubtful, label.faces))
     is_left = [hand.is_left for hand in label.hands]
-    return Photo(label.source, pixels, hands, is_left, doubtful, faces, label.is_background)
+    return LabelledPhoto(label.source, pixels, hands, is_left, doubtful, faces, label.is_background)
 
 
-def _portraits(photo: Photo) -> list[Photo]:
-    """The faces that no hand comes near. Of all things, faces look most like hands."""
+def _portraits(photo: LabelledPhoto) -> list[LabelledPhoto]:
+    """The faces that no hand comes near. Of all objects, faces look most like hands."""
     portraits, hands, none = [], photo.hand_circles(), np.zeros((0, 3))
     for x, y, radius in photo.faces:
         clear = length(hands[:, :2] - [x, y]) > hands[:, 2] + 1.3 * radius
@@ -151,17 +151,19 @@ def _portraits(photo: Photo) -> list[Photo]:
             left, top, right, bottom = [x, y, x, y] + radius * np.array([-1.3, -1.4, 1.3, 1.7])
             pixels = photo.pixels[max(int(top), 0) : int(bottom), max(int(left), 0) : int(right)]
             name, no_hands = f"{photo.source} faces", np.zeros((0, 21, 3))
-            portraits.append(Photo(name, pixels.copy(), no_hands, [], none, none, True, True))
+            portraits.append(
+                LabelledPhoto(name, pixels.copy(), no_hands, [], none, none, True, True)
+            )
     return portraits
 
 
-def _odds(photos: list[Photo]) -> Tensor:
+def _odds(photos: list[LabelledPhoto]) -> Tensor:
     """A large source repeats its people and rooms, so it counts by the root of its size."""
     sizes = Counter(photo.source for photo in photos)
     return torch.tensor([sizes[x.source] ** -0.5 * _worth(x) for x in photos])
 
 
-def _worth(photo: Photo) -> float:
+def _worth(photo: LabelledPhoto) -> float:
     """Nearly all the photos show a palm, and a network would take that for a sign of real hands."""
     if photo.is_background:
         return 2 / 3 if photo.is_portrait else 1.0

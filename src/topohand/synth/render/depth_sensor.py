@@ -1,6 +1,6 @@
-"""What structured-light, time-of-flight and stereo sensors do to a perfect depth picture.
+"""What structured-light, time-of-flight and stereo sensors do to a perfect depth image.
 
-Sizes are drawn in metres at the hand's distance and turned into pixels by each picture's `pitch`,
+Sizes are drawn in metres at the hand's distance and turned into pixels by each image's `pitch`,
 the metres that one pixel covers there. So one model serves crops and whole frames of any size.
 """
 
@@ -21,10 +21,10 @@ _STEP = 0.025
 
 
 class _Capture:
-    """A batch of pictures on its way through a sensor."""
+    """A batch of images on its way through a sensor."""
 
-    def __init__(self, dice: Dice, depth: Tensor, pitch: Tensor, distance: Tensor) -> None:
-        self.dice, self.depth = dice, depth.clamp(max=_NOTHING)
+    def __init__(self, rng: Dice, depth: Tensor, pitch: Tensor, distance: Tensor) -> None:
+        self.rng, self.depth = rng, depth.clamp(max=_NOTHING)
         self.pitch, self.distance = pitch[:, None, None], distance[:, None, None]
         self.lost = torch.zeros_like(depth, dtype=torch.bool)
         self._typical_pitch = float(pitch.median())
@@ -33,12 +33,12 @@ class _Capture:
         self._swell = self._field(0.04)
 
     def draw(self, low: float, high: float, chance: float = 1.0) -> Tensor:
-        """One value for each picture, or 0 for those that the effect spares."""
+        """One value for each image, or 0 for those that the effect spares."""
         shape = self.pitch.shape
-        return self.dice.uniform(low, high, *shape) * self.dice.chance(chance, *shape)
+        return self.rng.uniform(low, high, *shape) * self.rng.chance(chance, *shape)
 
     def grow_edges(self, width: Tensor, window: float = 0.003) -> None:
-        """Raggedly fatten near things by `width` metres, up to `window`, or thin them."""
+        """Raggedly fatten near objects by `width` metres, up to `window`, or thin them."""
         reach = self._pixels(window)
         nearest, farthest = _nearest(self.depth, reach), _farthest(self.depth, reach)
         share = width / (self.pitch * reach) * (1 + 0.4 * self._patches)
@@ -54,7 +54,7 @@ class _Capture:
         self.depth = torch.where(bridged & (self.pitch * reach < 0.016), closed, self.depth)
 
     def flatten_relief(self, share: Tensor) -> None:
-        """Press low, narrow things, such as fingers lying on a table, a `share` of the way flat."""
+        """Press low, narrow objects, such as fingers on a table, a `share` of the way flat."""
         reach = self._pixels(0.012)
         relief = _nearest(_farthest(self.depth, reach), reach) - self.depth
         self.depth = self.depth + relief * (relief < 0.03) * (share * (1 + 0.3 * self._swell))
@@ -81,15 +81,15 @@ class _Capture:
         disparity = baseline * (self.distance / self.pitch) / self.depth
         # A crop may be rolled any way, so the second lens may lie on any side.
         for side in range(4):
-            axis, pictures = 1 + side % 2, slice(side, None, 4)
-            place = torch.arange(self.depth.shape[axis], device=self.dice.device)
-            seen_at = disparity[pictures] + (place[:, None] if axis == 1 else place)
+            axis, images = 1 + side % 2, slice(side, None, 4)
+            place = torch.arange(self.depth.shape[axis], device=self.rng.device)
+            seen_at = disparity[images] + (place[:, None] if axis == 1 else place)
             if side < 2:
                 hidden = seen_at.cummax(axis).values > seen_at + 0.5
             else:
-                seen_at = (2 * disparity[pictures] - seen_at).flip(axis)
+                seen_at = (2 * disparity[images] - seen_at).flip(axis)
                 hidden = (seen_at.cummax(axis).values > seen_at + 0.5).flip(axis)
-            self.lost[pictures] |= hidden
+            self.lost[images] |= hidden
 
     def lose_slopes(self, steepest: Tensor, flying: Tensor | None = None) -> None:
         """Lose surfaces seen edge-on; a `flying` share of them lands between near and far."""
@@ -120,7 +120,7 @@ class _Capture:
         self.lost |= ~skin & (darkness > 9 - self.draw(7.5, 10.0, 0.35))
 
     def lose_mismatches(self, amount: Tensor) -> None:
-        """Large holes near edges, where the two pictures of a stereo pair fail to match."""
+        """Large holes near edges, where the two images of a stereo pair fail to match."""
         near_edge = self.depth - _nearest(self.depth, self._pixels(0.012)) > _STEP
         near_edge |= _farthest(self.depth, self._pixels(0.009)) - self.depth > 2 * _STEP
         self.lost |= near_edge & (self._swell.flip(1, 2) + 0.3 * self._patches > 3.5 - 3 * amount)
@@ -136,7 +136,7 @@ class _Capture:
 
     def finish(self) -> Tensor:
         """Cut off at the sensor's range and resample on its own, shaky grid of pixels."""
-        reach = self.distance + self.dice.log_uniform(0.2, 25.0, *self.pitch.shape)
+        reach = self.distance + self.rng.log_uniform(0.2, 25.0, *self.pitch.shape)
         depth = self.depth.masked_fill(self.lost | (self.depth > reach.clamp(max=9)), 0)
         cell = (self.distance / self.draw(240, 800) / self.pitch).clamp(min=1)
         shake = self.draw(0.0, 0.0012, 0.6) / self.pitch
@@ -159,8 +159,8 @@ class _Capture:
         count, height, width = self.depth.shape
         cell = self._pixels(scale)
         if cell == 1:
-            return self.dice.normal(1.0, count, height, width)
-        knots = self.dice.normal(1.4, count, 1, math.ceil(height / cell), math.ceil(width / cell))
+            return self.rng.normal(1.0, count, height, width)
+        knots = self.rng.normal(1.4, count, 1, math.ceil(height / cell), math.ceil(width / cell))
         return functional.interpolate(knots, (height, width), mode="bilinear")[:, 0]
 
 
@@ -228,8 +228,8 @@ SENSORS: dict[str, Callable[[_Capture], None]] = {
 }
 
 
-def sense(
-    dice: Dice,
+def simulate_depth_sensor(
+    rng: Dice,
     depth: Float[Tensor, "n height width"],
     skin: Bool[Tensor, "n height width"],
     focal: Float[Tensor, "n"],
@@ -237,12 +237,12 @@ def sense(
     odds: Sequence[float] | Float[Tensor, "n 3"] = (1, 1, 1),
 ) -> Float[Tensor, "n height width"]:
     """`depth` as sensors report it, with 0 for no reading. `odds` follow the order of `SENSORS`."""
-    table = odds if isinstance(odds, Tensor) else dice.tensor(odds).expand(len(depth), -1)
-    kinds = dice.pick(table, 1)[:, 0]
+    table = odds if isinstance(odds, Tensor) else rng.tensor(odds).expand(len(depth), -1)
+    kinds = rng.pick(table, 1)[:, 0]
     sensed = torch.empty_like(depth)
     for kind, sensor in enumerate(SENSORS.values()):
         if len(rows := (kinds == kind).nonzero()[:, 0]):
-            capture = _Capture(dice, depth[rows], distance[rows] / focal[rows], distance[rows])
+            capture = _Capture(rng, depth[rows], distance[rows] / focal[rows], distance[rows])
             sensor(capture)
             capture.lose_dark_surfaces(skin[rows])
             sensed[rows] = capture.finish()

@@ -18,7 +18,7 @@ _SCATTER = (0.28, 0.14, 0.1)
 _SHADOW_STEPS, _CREVICE_STEPS = (0.008, 0.016, 0.028, 0.045), (0.007, 0.012, 0.018)
 """Metres."""
 _THICKNESS = 0.06
-"""Metres. A depth picture shows only the fronts of things, so this much is taken to be solid."""
+"""Metres. A depth image shows only the fronts of objects, so this much is taken to be solid."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,17 @@ class Lights:
     gloss: Float[Tensor, "n"]
 
     @classmethod
-    def sample(cls, dice: Dice, stage: Stage) -> "Lights":
+    def sample(cls, rng: Dice, stage: Stage) -> "Lights":
         count = len(stage)
         likeliest = (0.5 * stage.up - unit(stage.spot))[:, None].expand(count, _LAMPS, 3)
-        towards = dice.around(likeliest, dice.tensor([[0.7], [1.2], [3.0]]))
-        power = dice.uniform(0.0, 1.0, count, _LAMPS, 1) * dice.tensor([[1.0], [0.45], [0.45]])
-        warmth = dice.normal(0.13, count, _LAMPS + 1, 1) * dice.tensor([1, 0, -1.3])
-        sky = dice.log_uniform(0.08, 0.7, count, 1)
+        towards = rng.around(likeliest, rng.tensor([[0.7], [1.2], [3.0]]))
+        power = rng.uniform(0.0, 1.0, count, _LAMPS, 1) * rng.tensor([[1.0], [0.45], [0.45]])
+        warmth = rng.normal(0.13, count, _LAMPS + 1, 1) * rng.tensor([1, 0, -1.3])
+        sky = rng.log_uniform(0.08, 0.7, count, 1)
         # Cameras and eyes adapt, so brighter lamps mean harder light more than they mean more.
         total = (sky + 0.6 * power.sum(1))[:, None] ** 0.8
         colours = torch.cat([power, sky[:, None]], dim=1) * warmth.exp() / total
-        return cls(towards, colours[:, :-1], colours[:, -1], dice.log_uniform(0.01, 0.16, count))
+        return cls(towards, colours[:, :-1], colours[:, -1], rng.log_uniform(0.01, 0.16, count))
 
     def shine_on(self, meshes: Meshes, colour: Tensor, softness: Tensor) -> Tensor:
         """The gamma-encoded colour of each vertex."""
@@ -59,22 +59,22 @@ class Lights:
         return (colour.mT.square() * light + self.gloss[scenes, None, None] * sheen).sqrt().mT
 
     def shade(
-        self, dice: Dice, depth: Tensor, views: Views, stage: Stage
+        self, rng: Dice, depth: Tensor, views: Views, stage: Stage
     ) -> Float[Tensor, "n 1 height width"]:
         """The share of the light that is left in shadows and crevices, a backdrop's included."""
         count, distance = len(depth), length(stage.spot)[:, None, None]
-        wall = distance + dice.log_uniform(0.02, 0.4, count, 1, 1)
+        wall = distance + rng.log_uniform(0.02, 0.4, count, 1, 1)
         coarse = torch.where(depth.isinf(), wall, depth)[:, ::2, ::2]
         per_metre = views.focal[:, None, None] / distance / 2
         lamp = (views.view_from_scene @ self.towards[:, 0, :, None]).mT
-        rays = dice.around(lamp.expand(count, len(_SHADOW_STEPS), 3), 0.12)
-        shadow = _blocked(coarse, rays * dice.tensor(_SHADOW_STEPS)[:, None], per_metre).amax(1)
-        sideways = unit(dice.normal(1.0, count, len(_CREVICE_STEPS), 3) * dice.tensor([1, 1, 0]))
-        rays = torch.cat([sideways, -sideways], dim=1) - dice.tensor([0, 0, 0.4])
-        crevice = _blocked(coarse, rays * dice.tensor(2 * _CREVICE_STEPS)[:, None], per_metre)
+        rays = rng.around(lamp.expand(count, len(_SHADOW_STEPS), 3), 0.12)
+        shadow = _blocked(coarse, rays * rng.tensor(_SHADOW_STEPS)[:, None], per_metre).amax(1)
+        sideways = unit(rng.normal(1.0, count, len(_CREVICE_STEPS), 3) * rng.tensor([1, 1, 0]))
+        rays = torch.cat([sideways, -sideways], dim=1) - rng.tensor([0, 0, 0.4])
+        crevice = _blocked(coarse, rays * rng.tensor(2 * _CREVICE_STEPS)[:, None], per_metre)
         hardness = self.colours[:, 0, 1] / (self.colours[..., 1].sum(1) + self.sky[:, 1])
         left = 1 - 0.5 * hardness[:, None, None] * shadow
-        left = left * (1 - dice.uniform(0.15, 0.6, count, 1, 1) * crevice.mean(1))
+        left = left * (1 - rng.uniform(0.15, 0.6, count, 1, 1) * crevice.mean(1))
         softened = functional.avg_pool2d(left[:, None], 2, 1)
         return functional.interpolate(softened, depth.shape[1:], mode="bilinear")
 

@@ -26,11 +26,11 @@ class Meshes:
     """Counter-clockwise from outside; backs are not drawn."""
     scenes: Int[Tensor, "instances"]
     labels: Int[Tensor, "faces"] | None = None
-    """What each face leaves in the label picture; 0 if left out."""
+    """What each face leaves in the label image; 0 if left out."""
     bare_skin: Bool[Tensor, "instances"] | None = None
     """The parts of a body that nothing covers; none if left out."""
     colours: Float[Tensor, "vertices 3"] | None = None
-    """Left to the painter if left out."""
+    """Left to the shader if left out."""
 
     def only(self, kept: Tensor) -> "Meshes":
         bare_skin = None if self.bare_skin is None else self.bare_skin[kept]
@@ -66,7 +66,7 @@ class Fragments:
     depth: Float[Tensor, "scenes height width"]
     labels: Int[Tensor, "scenes height width"]
     pixels: Int[Tensor, "n"]
-    """Indices into the flattened pictures."""
+    """Indices into the flattened images."""
     corners: Int[Tensor, "n 3"]
     """Indices into the vertices of all the meshes, flattened and joined."""
     weights: Float[Tensor, "n 3"]

@@ -1,7 +1,7 @@
 """Colours and lights the meshes of a scene.
 
-Light is worked out at the vertices, then multiplied by a page of detail and by shadows found in
-the depth picture. Values are gamma-encoded, as a photo's are, and may pass 1 until exposed.
+Light is worked out at the vertices, then multiplied by a texture of detail and by shadows found in
+the depth image. Values are gamma-encoded, as a photo's are, and may pass 1 until exposed.
 """
 
 from dataclasses import dataclass, replace
@@ -13,11 +13,16 @@ from torch.nn import functional
 from topohand.arrays import Float, Int
 from topohand.geometry import unit
 from topohand.hand_model.layer import PARTS, HandModel
-from topohand.synth.dice import Dice, Rows
+from topohand.synth.dice import Dice, TensorBatch
 from topohand.synth.photos.library import PhotoLibrary
 from topohand.synth.render.lights import Lights
 from topohand.synth.render.raster import Meshes, Views, in_view, trace, vertex_normals
-from topohand.synth.render.textures import PAGE, page_places, skin_pages, thing_pages
+from topohand.synth.render.textures import (
+    TEXTURE_SIZE,
+    object_textures,
+    skin_textures,
+    texture_coordinates,
+)
 from topohand.synth.scenes import Scenes
 
 _SKIN_TONES = (
@@ -36,8 +41,8 @@ _FEWEST_CURVED_VERTICES = 9
 
 
 @dataclass(frozen=True)
-class Layers(Rows):
-    """The picture is `front + behind * backdrop`."""
+class Layers(TensorBatch):
+    """The image is `front + behind * backdrop`."""
 
     front: Float[Tensor, "n 3 height width"]
     behind: Float[Tensor, "n 1 height width"]
@@ -49,20 +54,20 @@ class _Surface:
 
     colour: Tensor
     place: Tensor
-    """Column and row on the page."""
-    page: Tensor
-    """Rounded at each pixel, so that a palm's page can meet a back's inside a face."""
+    """Column and row on the texture."""
+    texture: Tensor
+    """Rounded at each pixel, so that a palm's texture can meet a back's inside a face."""
     softness: Tensor
     """1 for skin, which carries light round into its own shade."""
 
 
-class Painter:
+class Shader:
     def __init__(self, model: HandModel, photos: PhotoLibrary | None = None) -> None:
         device, self._model, self._photos = model.template.device, model, photos
-        skins, self._things = skin_pages(model, photos), thing_pages(device, photos)
+        skins, self._object_textures = skin_textures(model, photos), object_textures(device, photos)
         blank = torch.ones_like(skins[:1])
         self._skins = len(skins)
-        self._pages = torch.cat([torch.cat([skins, blank]).flatten(0, 1), self._things])
+        self._textures = torch.cat([torch.cat([skins, blank]).flatten(0, 1), self._object_textures])
 
         only_scene = torch.zeros(1, dtype=torch.long, device=device)
         normals = vertex_normals(Meshes(model.template[None], model.faces, only_scene))[0]
@@ -71,107 +76,111 @@ class Painter:
         self._palm = (0.3 - 2 * self._backness).clamp(0, 1) * (1 - model.skin_weights[:, -1:])
         spots = torch.cat([model.pivots[1:], model.template[model.tip_vertices]])
         self._flush = (torch.cdist(model.template, spots).amin(1, True) / -0.014).exp()
-        self._places = page_places(model.template)
+        self._places = texture_coordinates(model.template)
 
-    def backdrops(self, dice: Dice, count: int, size: int) -> Float[Tensor, "n 3 size size"]:
+    def backdrops(self, rng: Dice, count: int, size: int) -> Float[Tensor, "n 3 size size"]:
         """Pieces of photos, and plain or patterned walls."""
         walls = count if self._photos is None else -(-count // 5)
-        pages = self._things[dice.index(len(self._things), walls)].permute(0, 3, 1, 2)
-        pages = functional.interpolate(pages, size) ** dice.uniform(0.0, 1.0, walls, 1, 1, 1)
+        textures = self._object_textures[rng.index(len(self._object_textures), walls)].permute(
+            0, 3, 1, 2
+        )
+        textures = functional.interpolate(textures, size) ** rng.uniform(0.0, 1.0, walls, 1, 1, 1)
         # Many walls are the colour of skin, and so are necks and chests.
-        like_skin = _skin_colours(dice, walls, (0.0, 1.0)) ** dice.uniform(0.3, 1.0, walls, 1)
-        paint = torch.where(dice.chance(0.5, walls, 1), like_skin, _thing_colours(dice, walls))
-        plain = pages * paint[..., None, None]
+        like_skin = _skin_colours(rng, walls, (0.0, 1.0)) ** rng.uniform(0.3, 1.0, walls, 1)
+        paint = torch.where(rng.chance(0.5, walls, 1), like_skin, _object_colours(rng, walls))
+        plain = textures * paint[..., None, None]
         if self._photos is None or walls == count:
             return plain
-        pieces = self._photos.backdrops_cut(dice, count - walls, size)
-        tints = dice.normal(0.2, len(pieces), 1) + dice.normal(0.08, len(pieces), 3)
+        pieces = self._photos.backdrops_cut(rng, count - walls, size)
+        tints = rng.normal(0.2, len(pieces), 1) + rng.normal(0.08, len(pieces), 3)
         both = torch.cat([plain, pieces * tints.exp()[..., None, None]])
-        return both[dice.uniform(0.0, 1.0, count).argsort()]
+        return both[rng.uniform(0.0, 1.0, count).argsort()]
 
     def paint(
-        self, dice: Dice, scenes: Scenes, views: Views
+        self, rng: Dice, scenes: Scenes, views: Views
     ) -> tuple[Layers, Int[Tensor, "n height width"]]:
-        """The pictures and their labels."""
+        """The images and their labels."""
         count = len(scenes.stage)
         lights, skin = (
-            Lights.sample(dice, scenes.stage),
-            _skin_colours(dice, count, scenes.skin_tones),
+            Lights.sample(rng, scenes.stage),
+            _skin_colours(rng, count, scenes.skin_tones),
         )
         groups = [_faceted(in_view(group, views)) for group in scenes.meshes]
         values = []
         for group in groups:
-            dress = self._thing if group.labels is None else self._hand
-            surface = dress(dice, group, skin[group.scenes, None])
+            dress = self._object if group.labels is None else self._hand
+            surface = dress(rng, group, skin[group.scenes, None])
             lit = lights.shine_on(group, surface.colour, surface.softness)
-            parts = [x.expand(*lit.shape[:2], -1) for x in (lit, surface.place, surface.page)]
+            parts = [x.expand(*lit.shape[:2], -1) for x in (lit, surface.place, surface.texture)]
             values.append(torch.cat(parts, dim=2).flatten(0, 1))
 
         fragments = trace(groups, views)
         blended = functional.embedding_bag(
             fragments.corners, torch.cat(values), per_sample_weights=fragments.weights, mode="sum"
         )
-        column, row, page = blended[:, 3:].round().long().T
-        texels = (page * PAGE + _reflected(row)) * PAGE + _reflected(column)
-        colours = blended[:, :3] * self._pages.flatten(0, 2).index_select(0, texels)
+        column, row, texture = blended[:, 3:].round().long().T
+        texels = (texture * TEXTURE_SIZE + _reflected(row)) * TEXTURE_SIZE + _reflected(column)
+        colours = blended[:, :3] * self._textures.flatten(0, 2).index_select(0, texels)
         front = colours.new_zeros(*fragments.depth.shape, 3)
         front.view(-1, 3)[fragments.pixels] = colours
 
-        shade = lights.shade(dice, fragments.depth, views, scenes.stage)
+        shade = lights.shade(rng, fragments.depth, views, scenes.stage)
         behind = shade * fragments.depth.isinf()[:, None]
         return Layers(front.permute(0, 3, 1, 2) * shade, behind), fragments.labels
 
-    def _hand(self, dice: Dice, hands: Meshes, skin: Tensor) -> _Surface:
+    def _hand(self, rng: Dice, hands: Meshes, skin: Tensor) -> _Surface:
         count, model = len(hands.scenes), self._model
         # The darker the skin, the more the palm and the nails stand out from it.
-        palm = skin.lerp(dice.tensor(_PALM_TONE), dice.uniform(0.1, 0.5, count, 1, 1))
+        palm = skin.lerp(rng.tensor(_PALM_TONE), rng.uniform(0.1, 0.5, count, 1, 1))
         colour = skin + (palm - skin) * self._palm
-        flush = dice.uniform(0.0, 1.6, count, 1, 1) * self._flush
-        colour = colour * (1 + flush * dice.tensor(_FLUSH))
-        nail = skin.lerp(dice.tensor(_NAIL_TONE), dice.uniform(0.3, 1.0, count, 1, 1))
-        varnished = dice.chance(_VARNISHED, count, 1, 1)
-        nail = torch.where(varnished, _thing_colours(dice, count)[:, None], nail)
+        flush = rng.uniform(0.0, 1.6, count, 1, 1) * self._flush
+        colour = colour * (1 + flush * rng.tensor(_FLUSH))
+        nail = skin.lerp(rng.tensor(_NAIL_TONE), rng.uniform(0.3, 1.0, count, 1, 1))
+        varnished = rng.chance(_VARNISHED, count, 1, 1)
+        nail = torch.where(varnished, _object_colours(rng, count)[:, None], nail)
         colour = colour.lerp(nail, model.nails[:, None])
 
-        gloved = dice.chance(_GLOVED, count, 1, 1)
-        covered = gloved & (model.template[:, :1] < dice.uniform(0.0, 0.07, count, 1, 1))
-        colour = torch.where(covered, _thing_colours(dice, count)[:, None], colour)
-        pair = torch.where(gloved, self._skins, dice.index(self._skins, count, 1, 1))
-        page = 2 * pair + 0.5 + 0.45 * self._backness
-        # A forearm runs off the page, so it takes its detail from the wrist, stretched.
-        wrist = page_places(model.pivots[:1])
-        place = self._places - (self._places - wrist).clamp(min=0) * dice.tensor([0.9, 0])
-        return _Surface(colour, place + dice.normal(0.6, count, 1, 2), page, (~gloved).float())
+        gloved = rng.chance(_GLOVED, count, 1, 1)
+        covered = gloved & (model.template[:, :1] < rng.uniform(0.0, 0.07, count, 1, 1))
+        colour = torch.where(covered, _object_colours(rng, count)[:, None], colour)
+        pair = torch.where(gloved, self._skins, rng.index(self._skins, count, 1, 1))
+        texture = 2 * pair + 0.5 + 0.45 * self._backness
+        # A forearm runs off the texture, so it takes its detail from the wrist, stretched.
+        wrist = texture_coordinates(model.pivots[:1])
+        place = self._places - (self._places - wrist).clamp(min=0) * rng.tensor([0.9, 0])
+        return _Surface(colour, place + rng.normal(0.6, count, 1, 2), texture, (~gloved).float())
 
-    def _thing(self, dice: Dice, things: Meshes, skin: Tensor) -> _Surface:
-        count = len(things.scenes)
+    def _object(self, rng: Dice, objects: Meshes, skin: Tensor) -> _Surface:
+        count = len(objects.scenes)
         bare = (
-            dice.tensor(0).bool() if things.bare_skin is None else things.bare_skin[:, None, None]
+            rng.tensor(0).bool() if objects.bare_skin is None else objects.bare_skin[:, None, None]
         )
-        colour = torch.where(bare, skin, _thing_colours(dice, count)[:, None])
+        colour = torch.where(bare, skin, _object_colours(rng, count)[:, None])
         blank = 2 * self._skins
-        page = blank + 2 + dice.index(len(self._things), count, 1, 1)
-        page = torch.where(bare | dice.chance(0.25, count, 1, 1), blank, page)
-        if things.colours is not None:
-            colour, page = things.colours.expand(count, -1, -1), torch.full_like(page, blank)
-        offsets = things.vertices - things.vertices.mean(1, keepdim=True)
-        density = dice.log_uniform(0.3, 1.5, count, 1, 1) * PAGE / offsets.amax((1, 2), True) / 2
-        place = PAGE / 2 + offsets @ dice.direction(count, 2).mT * density.clamp(150, 3000)
-        return _Surface(colour, place, page.float(), bare.float().expand(count, 1, 1))
+        texture = blank + 2 + rng.index(len(self._object_textures), count, 1, 1)
+        texture = torch.where(bare | rng.chance(0.25, count, 1, 1), blank, texture)
+        if objects.colours is not None:
+            colour, texture = objects.colours.expand(count, -1, -1), torch.full_like(texture, blank)
+        offsets = objects.vertices - objects.vertices.mean(1, keepdim=True)
+        density = (
+            rng.log_uniform(0.3, 1.5, count, 1, 1) * TEXTURE_SIZE / offsets.amax((1, 2), True) / 2
+        )
+        place = TEXTURE_SIZE / 2 + offsets @ rng.direction(count, 2).mT * density.clamp(150, 3000)
+        return _Surface(colour, place, texture.float(), bare.float().expand(count, 1, 1))
 
 
-def _skin_colours(dice: Dice, count: int, tones: tuple[float, float]) -> Tensor:
-    table = dice.tensor(_SKIN_TONES)
-    place = dice.uniform(*tones, count) * (len(table) - 1)
+def _skin_colours(rng: Dice, count: int, tones: tuple[float, float]) -> Tensor:
+    table = rng.tensor(_SKIN_TONES)
+    place = rng.uniform(*tones, count) * (len(table) - 1)
     paler = place.long().clamp(max=len(table) - 2)
     colour = table[paler].lerp(table[paler + 1], (place - paler)[:, None])
-    return colour * dice.normal(0.025, count, 3).exp()
+    return colour * rng.normal(0.025, count, 3).exp()
 
 
-def _thing_colours(dice: Dice, count: int) -> Tensor:
-    """Many dull, as most things are."""
-    tint = dice.normal(dice.log_uniform(0.03, 1.2, count, 1), count, 3)
-    return dice.uniform(0.1, 1.0, count, 1) * (tint - tint.amax(1, keepdim=True)).exp()
+def _object_colours(rng: Dice, count: int) -> Tensor:
+    """Many dull, as most objects are."""
+    tint = rng.normal(rng.log_uniform(0.03, 1.2, count, 1), count, 3)
+    return rng.uniform(0.1, 1.0, count, 1) * (tint - tint.amax(1, keepdim=True)).exp()
 
 
 def _faceted(meshes: Meshes) -> Meshes:
@@ -184,5 +193,5 @@ def _faceted(meshes: Meshes) -> Meshes:
 
 
 def _reflected(places: Tensor) -> Tensor:
-    places = places & (2 * PAGE - 1)
-    return torch.minimum(places, 2 * PAGE - 1 - places)
+    places = places & (2 * TEXTURE_SIZE - 1)
+    return torch.minimum(places, 2 * TEXTURE_SIZE - 1 - places)

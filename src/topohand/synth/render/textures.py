@@ -1,6 +1,6 @@
-"""Square pages of detail that multiply a surface's colour: skin, cloth and print.
+"""Square textures of detail that multiply a surface's colour: skin, cloth and print.
 
-A page of skin is the flat hand seen along its y axis, so that it fits any hand model.
+A texture of skin is the flat hand seen along its y axis, so that it fits any hand model.
 """
 
 import cv2
@@ -14,10 +14,10 @@ from topohand.geometry import length, unit
 from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS, hand_length
 from topohand.hand_model.layer import PARTS, HandModel, HandParameters
 from topohand.synth.dice import Dice
-from topohand.synth.photos.library import Photo, PhotoLibrary, palm_area
+from topohand.synth.photos.library import LabelledPhoto, PhotoLibrary, palm_area
 
-PAGE = 128
-_PAGE_CORNER, _PAGE_METRES = (-0.205, -0.11), 0.24
+TEXTURE_SIZE = 128
+_TEXTURE_CORNER, _TEXTURE_METRES = (-0.205, -0.11), 0.24
 _DRAWN_SKINS, _PHOTOGRAPHED_SKINS, _PATTERNS, _PRINTS = 32, 128, 48, 96
 _CREASE_DYE = np.array([0.75, 1.0, 1.0])
 """A crease is darker than the skin round it, and redder."""
@@ -30,47 +30,53 @@ _PALM_LINES = (
 )
 
 
-def page_places(rest_points: Float[Array, "n 3"]) -> Float[Array, "n 2"]:
-    """Where points of a hand at rest lie on a page of skin, in its pixels."""
-    return (rest_points[:, ::2] - constant(_PAGE_CORNER, rest_points)) * (PAGE / _PAGE_METRES)
+def texture_coordinates(rest_points: Float[Array, "n 3"]) -> Float[Array, "n 2"]:
+    """Where points of a hand at rest lie on a texture of skin, in its pixels."""
+    return (rest_points[:, ::2] - constant(_TEXTURE_CORNER, rest_points)) * (
+        TEXTURE_SIZE / _TEXTURE_METRES
+    )
 
 
-def skin_pages(model: HandModel, photos: PhotoLibrary | None) -> Float[Tensor, "n 2 page page 3"]:
+def skin_textures(
+    model: HandModel, photos: PhotoLibrary | None
+) -> Float[Tensor, "n 2 texture texture 3"]:
     """Pairs of a palm and a back, drawn; and lifted from `photos` of flat hands."""
     rest = model(HandParameters(model.template.new_zeros(3 * PARTS))).joints
-    joints, random = page_places(rest).double().cpu().numpy(), np.random.default_rng(0)
-    pages = [[_drawn(joints, back, random) for back in (False, True)] for _ in range(_DRAWN_SKINS)]
+    joints, random = texture_coordinates(rest).double().cpu().numpy(), np.random.default_rng(0)
+    textures = [
+        [_drawn(joints, back, random) for back in (False, True)] for _ in range(_DRAWN_SKINS)
+    ]
     if photos:
         palms, backs = (_photographed(photos.with_hands, joints, back) for back in (False, True))
-        backs += [back for _, back in pages[: len(backs) // 2 + 1]]
-        pages += [[palm, backs[index % len(backs)]] for index, palm in enumerate(palms)]
-    return torch.from_numpy(np.array(pages, np.float32)).to(rest.device)
+        backs += [back for _, back in textures[: len(backs) // 2 + 1]]
+        textures += [[palm, backs[index % len(backs)]] for index, palm in enumerate(palms)]
+    return torch.from_numpy(np.array(textures, np.float32)).to(rest.device)
 
 
-def thing_pages(
+def object_textures(
     device: torch.device, photos: PhotoLibrary | None
-) -> Float[Tensor, "n page page 3"]:
+) -> Float[Tensor, "n texture texture 3"]:
     """Stripes, checks and blotches; and pieces of `photos`."""
-    dice = Dice(0, device)
-    line = torch.linspace(0, 1, PAGE, device=device)
-    waves = dice.normal(dice.log_uniform(8, 90, _PATTERNS, 1, 1, 1, 1), _PATTERNS, 2, 2, 1, 1)
+    rng = Dice(0, device)
+    line = torch.linspace(0, 1, TEXTURE_SIZE, device=device)
+    waves = rng.normal(rng.log_uniform(8, 90, _PATTERNS, 1, 1, 1, 1), _PATTERNS, 2, 2, 1, 1)
     bands = (waves[:, :, 0] * line + waves[:, :, 1] * line[:, None]).sin()
-    bands = (bands * dice.chance(0.45, _PATTERNS, 2, 1, 1) * 4).tanh()
+    bands = (bands * rng.chance(0.45, _PATTERNS, 2, 1, 1) * 4).tanh()
     blotches = [
-        functional.interpolate(dice.normal(1.0, _PATTERNS, 1, n, n), PAGE, mode="bicubic")
+        functional.interpolate(rng.normal(1.0, _PATTERNS, 1, n, n), TEXTURE_SIZE, mode="bicubic")
         for n in (5, 14, 50)
     ]
-    dyes = dice.normal(0.12, _PATTERNS, 5, 1) + dice.normal(0.05, _PATTERNS, 5, 3)
-    dyes = dyes * dice.log_uniform(0.2, 2.2, _PATTERNS, 1, 1)
-    pages = torch.einsum("nkyx,nkc->nyxc", torch.cat([bands, *blotches], dim=1), dyes).exp()
+    dyes = rng.normal(0.12, _PATTERNS, 5, 1) + rng.normal(0.05, _PATTERNS, 5, 3)
+    dyes = dyes * rng.log_uniform(0.2, 2.2, _PATTERNS, 1, 1)
+    textures = torch.einsum("nkyx,nkc->nyxc", torch.cat([bands, *blotches], dim=1), dyes).exp()
     if photos:
-        prints = photos.backdrops_cut(dice, _PRINTS, PAGE).permute(0, 2, 3, 1) + 0.15
-        pages = torch.cat([pages, prints / prints.mean((1, 2), keepdim=True)])
-    return pages
+        prints = photos.backdrops_cut(rng, _PRINTS, TEXTURE_SIZE).permute(0, 2, 3, 1) + 0.15
+        textures = torch.cat([textures, prints / prints.mean((1, 2), keepdim=True)])
+    return textures
 
 
 def _drawn(joints: np.ndarray, back: bool, random: np.random.Generator) -> np.ndarray:
-    ink, fine = np.zeros((2 * PAGE, 2 * PAGE), np.uint8), 2 * joints + 0.5
+    ink, fine = np.zeros((2 * TEXTURE_SIZE, 2 * TEXTURE_SIZE), np.uint8), 2 * joints + 0.5
 
     def stroke(points: np.ndarray, strength: float, width: int = 1) -> None:
         shaky = (points + random.normal(0, 0.7, points.shape)) * 16
@@ -97,13 +103,13 @@ def _drawn(joints: np.ndarray, back: bool, random: np.random.Generator) -> np.nd
             stroke(fine[0] + np.array([[step - 4, -30], [step - 7, 0], [step - 4, 30]]), 0.6)
     creases = cv2.pyrDown(ink)[..., None] / 255 * random.uniform(0.15, 0.65)
     mottle = sum(
-        cv2.resize(random.normal(0, spread, (knots, knots)), (PAGE, PAGE))
-        for knots, spread in ((12, 0.04), (35, 0.025), (PAGE, 0.015))
+        cv2.resize(random.normal(0, spread, (knots, knots)), (TEXTURE_SIZE, TEXTURE_SIZE))
+        for knots, spread in ((12, 0.04), (35, 0.025), (TEXTURE_SIZE, 0.015))
     )
     return 1 + (np.asarray(mottle)[..., None] - creases) * _CREASE_DYE
 
 
-def _photographed(photos: list[Photo], joints: np.ndarray, back: bool) -> list[np.ndarray]:
+def _photographed(photos: list[LabelledPhoto], joints: np.ndarray, back: bool) -> list[np.ndarray]:
     """The detail of flat hands that show this face, each bone laid on the model's."""
     flat = [
         (photo, hand)
@@ -112,12 +118,12 @@ def _photographed(photos: list[Photo], joints: np.ndarray, back: bool) -> list[n
         if _lies_flat(hand, shows_right_back=back != is_left)
     ]
     # As complex numbers, a bone's frame is a division away.
-    line = np.arange(PAGE)
-    page, model = (line + 1j * line[:, None])[..., None], joints @ [1, 1j]
-    in_bone = (page - model[BONE_STARTS]) / (bones := model[BONE_ENDS] - model[BONE_STARTS])
+    line = np.arange(TEXTURE_SIZE)
+    texture, model = (line + 1j * line[:, None])[..., None], joints @ [1, 1j]
+    in_bone = (texture - model[BONE_STARTS]) / (bones := model[BONE_ENDS] - model[BONE_STARTS])
     weights = (abs((in_bone - in_bone.real.clip(0, 1)) * bones) + 1) ** -6
     weights /= weights.sum(-1, keepdims=True)
-    pages, model_area = [], palm_area(np.c_[joints, np.zeros(21)])
+    textures, model_area = [], palm_area(np.c_[joints, np.zeros(21)])
     for photo, hand in flat[:: len(flat) // _PHOTOGRAPHED_SKINS + 1]:
         points, mirrored = hand[:, :2] @ [1, 1j], palm_area(hand) * model_area < 0
         bones = points[BONE_ENDS] - points[BONE_STARTS]
@@ -128,8 +134,8 @@ def _photographed(photos: list[Photo], joints: np.ndarray, back: bool) -> list[n
         colour = lifted[..., :3] + np.float32(20)
         mean = cv2.GaussianBlur(colour * skin, (0, 0), 6) + 1e-3
         detail = colour * cv2.GaussianBlur(skin, (0, 0), 6)[..., None] / mean
-        pages.append(1 + (detail.clip(0.6, 1.3) - 1) * skin)
-    return pages
+        textures.append(1 + (detail.clip(0.6, 1.3) - 1) * skin)
+    return textures
 
 
 def _lies_flat(hand: np.ndarray, shows_right_back: bool) -> bool:

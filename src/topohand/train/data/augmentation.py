@@ -12,14 +12,14 @@ from topohand.geometry import rotation_from_vector, unit
 from topohand.geometry.box import CORNER_ORDERS
 from topohand.hand_model import HandModel
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
-from topohand.synth.color_samples import ColorCrops, levelled
+from topohand.synth.color_samples import ColorCrops, normalise_scale
 from topohand.synth.content.hands import Articulation
-from topohand.synth.content.objects import WAYS
+from topohand.synth.content.objects import SYMMETRIES
 from topohand.synth.dice import Dice
 from topohand.synth.object_samples import HandsAndObjects
 from topohand.synth.render.shading import Layers
 from topohand.synth.samples import Crops
-from topohand.train.data.crop_cache import Wanted
+from topohand.train.data.crop_cache import CropSpec
 
 Stored = dict[str, Tensor]
 
@@ -35,26 +35,28 @@ class Augmentation:
     """Metres along each axis."""
 
 
-class Recut:
+class AugmentedCrops:
     """New crops of stored ones."""
 
     def __init__(
-        self, dice: Dice, rows: Stored, wanted: Wanted, ranges: Augmentation, mirrored: Tensor
+        self, rng: Dice, rows: Stored, crop_spec: CropSpec, ranges: Augmentation, mirrored: Tensor
     ) -> None:
         count, centre = len(mirrored), rows["centre"]
-        self._rows, self._wanted, self._looks_right = rows, wanted, mirrored == rows["is_left"]
+        self._rows, self._crop_spec, self._looks_right = (
+            rows,
+            crop_spec,
+            mirrored == rows["is_left"],
+        )
         self._yes = torch.ones_like(mirrored)
-        self._stored = Crop.aim(
-            wanted.stored_rule, centre, dice.tensor(UP).expand(count, 3), ~self._yes
+        self._stored = Crop.look_at(
+            crop_spec.stored_rule, centre, rng.tensor(UP).expand(count, 3), ~self._yes
         )
-        # Resized about the camera, a hand is larger in its crop and its picture stays the same.
-        self._scale = 1 + dice.uniform(-ranges.scale, ranges.scale, count, 1)
-        roll = rotation_from_vector(
-            unit(centre) * dice.uniform(-ranges.roll, ranges.roll, count, 1)
-        )
-        centre = centre * self._scale + dice.uniform(-ranges.shift, ranges.shift, count, 3)
-        self._crop = Crop.aim(
-            wanted.rule, centre, (roll @ rows["heading"][..., None])[..., 0], mirrored
+        # Resized about the camera, a hand is larger in its crop and its image stays the same.
+        self._scale = 1 + rng.uniform(-ranges.scale, ranges.scale, count, 1)
+        roll = rotation_from_vector(unit(centre) * rng.uniform(-ranges.roll, ranges.roll, count, 1))
+        centre = centre * self._scale + rng.uniform(-ranges.shift, ranges.shift, count, 3)
+        self._crop = Crop.look_at(
+            crop_spec.rule, centre, (roll @ rows["heading"][..., None])[..., 0], mirrored
         )
 
     def depth_crops(self) -> Crops:
@@ -70,7 +72,7 @@ class Recut:
         return Crops(depth, self._crop, joints, self._yes, ~self._yes, self._looks_right)
 
     def color_crops(self) -> ColorCrops:
-        joints = levelled(self._crop, self._rows["joints"], self._rows["joints"])
+        joints = normalise_scale(self._crop, self._rows["joints"], self._rows["joints"])
         return ColorCrops(
             self._layers(), joints, self._yes, self._yes, ~self._yes, self._looks_right
         )
@@ -86,7 +88,7 @@ class Recut:
 
     def hands_and_objects(self) -> HandsAndObjects:
         """A whole frame keeps the benchmark's order of corners; a crop may number them any way."""
-        rows, rule, whole_frame = self._rows, self._wanted.rule, self._wanted.whole_frame
+        rows, rule, whole_frame = self._rows, self._crop_spec.rule, self._crop_spec.whole_frame
         corners = torch.where(rows["holds"][:, None, None], rows["corners"], rows["joints"][:, :8])
         points = torch.cat([rows["joints"], corners], dim=1)
         if whole_frame:
@@ -94,32 +96,39 @@ class Recut:
             places = (pixels[..., :2] / pixels[..., 2:] + 0.5) * (2 / rule.size) - 1
             points = (points - points.new_tensor(WHOLE_FRAME_ORIGIN)) / (rule.cube / 2)
         else:
-            points = levelled(self._crop, rows["joints"], points)
+            points = normalise_scale(self._crop, rows["joints"], points)
             places = points[..., :2]
-        points, ways = torch.cat([points, places], dim=2), torch.arange(WAYS, device=points.device)
-        orders = torch.as_tensor(CORNER_ORDERS, device=ways.device)[ways % len(CORNER_ORDERS)]
-        fits = (ways < (1 if whole_frame else WAYS)).expand(len(points), -1)
+        points, symmetries = (
+            torch.cat([points, places], dim=2),
+            torch.arange(SYMMETRIES, device=points.device),
+        )
+        orders = torch.as_tensor(CORNER_ORDERS, device=symmetries.device)[
+            symmetries % len(CORNER_ORDERS)
+        ]
+        valid = (symmetries < (1 if whole_frame else SYMMETRIES)).expand(len(points), -1)
         labels = (
             points[:, :21],
             points[:, 21 + orders],
-            fits,
+            valid,
             self._yes,
             self._looks_right,
             rows["holds"],
         )
         return HandsAndObjects(
-            self._layers(), *labels, prop=torch.zeros_like(ways[:1]).expand(len(points))
+            self._layers(),
+            *labels,
+            mesh_object=torch.zeros_like(symmetries[:1]).expand(len(points)),
         )
 
     def _layers(self) -> Layers:
         front = self._rows["picture"].permute(0, 3, 1, 2) / 255
-        if not self._wanted.whole_frame:
+        if not self._crop_spec.whole_frame:
             front = _sampled(front, self._places()[0], "bilinear")
         return Layers(front.contiguous(), torch.zeros_like(front[:, :1]))
 
     def _places(self) -> tuple[Tensor, Tensor]:
         """Each new pixel's place in the stored crop, and the ratio of its two depths."""
-        crop, stored, size = self._crop, self._stored, self._wanted.rule.size
+        crop, stored, size = self._crop, self._stored, self._crop_spec.rule.size
         line = (torch.arange(size, device=crop.distance.device) + 0.5) * (2 / size) - 1
         grid = functional.pad(torch.cartesian_prod(line, line).flip(1), (0, 1))
         rays = crop.decode(grid.expand(len(crop.distance), -1, -1)).view(-1, size * size, 3)
@@ -128,5 +137,5 @@ class Recut:
         return seen[..., :2], depth / crop.distance[:, None, None]
 
 
-def _sampled(pictures: Tensor, places: Tensor, mode: str) -> Tensor:
-    return functional.grid_sample(pictures, places, mode, align_corners=False)
+def _sampled(images: Tensor, places: Tensor, mode: str) -> Tensor:
+    return functional.grid_sample(images, places, mode, align_corners=False)

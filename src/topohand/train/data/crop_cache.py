@@ -1,4 +1,4 @@
-"""A benchmark's training set as wide crops in one file, so that no step decodes a picture.
+"""A benchmark's training set as wide crops in one file, so that no step decodes an image.
 
 A stored crop is itself a pinhole camera, so a crop with any nearby aim can be cut from it exactly,
 on the training device. Rows are read as they are needed, so memory stays flat.
@@ -23,16 +23,16 @@ from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
 from topohand.evaluation.crop_centres import UP, Centres
 from topohand.hand_model.layer import REACH_FROM_WRIST, HandModel
-from topohand.images.color import ColorPicture
+from topohand.images.color import ColorImage
 from topohand.images.crop import Crop, CropRule
-from topohand.io.atomic import replacing
+from topohand.io.atomic import atomic_write
 
 MARGIN, _LARGEST_SIZE = 1.4, 256
 _CHUNK = 256
 
 
 @dataclass(frozen=True)
-class Wanted:
+class CropSpec:
     """What a network is to be shown."""
 
     rule: CropRule
@@ -49,16 +49,21 @@ class Wanted:
 
 class StoredCrops:
     def __init__(
-        self, dataset: Dataset, centres: str, wanted: Wanted, hand_model: HandModel, folder: Path
+        self,
+        dataset: Dataset,
+        centres: str,
+        crop_spec: CropSpec,
+        hand_model: HandModel,
+        folder: Path,
     ) -> None:
         self._split, self._benchmark = dataset.open("train"), dataset.benchmark
         self._centres = Centres(centres, dataset, "train", self._split)
-        self.wanted, self._hand_model = wanted, hand_model
-        size, joints = wanted.stored_rule.size, len(dataset.benchmark.skeleton.names)
+        self.crop_spec, self._hand_model = crop_spec, hand_model
+        size, joints = crop_spec.stored_rule.size, len(dataset.benchmark.skeleton.names)
         self._row_type = np.dtype(
             [
                 ("picture", "u1", (size, size, 3))
-                if wanted.color
+                if crop_spec.color
                 else ("picture", "f2", (size, size)),
                 *(
                     ("matrix", "f4", (3, 3)),
@@ -78,7 +83,7 @@ class StoredCrops:
         )
         sources = [*self._split.label_files, *filter(None, [self._centres.file])]
         stamps = [(str(x.resolve()), x.stat().st_size, x.stat().st_mtime_ns) for x in sources]
-        key = repr((str(dataset), centres, wanted, hand_model.name, self._row_type, stamps))
+        key = repr((str(dataset), centres, crop_spec, hand_model.name, self._row_type, stamps))
         self._path = (
             folder / f"{dataset.name}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.crops"
         )
@@ -112,7 +117,7 @@ class StoredCrops:
             )
         chunks = (range(first, min(first + _CHUNK, count)) for first in range(0, count, _CHUNK))
         bar = tqdm(desc="Cutting crops", total=count, disable=None, leave=False, delay=1)
-        with replacing(self._path) as file, ThreadPoolExecutor(os.cpu_count()) as pool, bar:
+        with atomic_write(self._path) as file, ThreadPoolExecutor(os.cpu_count()) as pool, bar:
             for chunk in chunks:
                 file.writelines(pool.map(self._row, chunk))
                 bar.update(len(chunk))
@@ -123,21 +128,25 @@ class StoredCrops:
 
     def _row(self, index: int) -> bytes:
         """Empty for a frame that cannot be learned from."""
-        sample, wanted, row = self._split.sample(index), self.wanted, np.zeros((), self._row_type)
+        sample, crop_spec, row = (
+            self._split.sample(index),
+            self.crop_spec,
+            np.zeros((), self._row_type),
+        )
         if sample.joints is None or not np.isfinite(sample.joints).all():
             return b""
-        picture = sample.picture(wanted.color)
-        if not (aim := self._centres.aim(index, sample, picture)):
+        image = sample.image(crop_spec.color)
+        if not (roi := self._centres.roi(index, sample, image)):
             return b""
-        row["centre"] = aim.apparent_centre if wanted.color else aim.centre
-        crop = Crop.aim(wanted.stored_rule, row["centre"].astype(float), UP, np.array(False))
-        if not isinstance(picture, ColorPicture):
-            row["picture"] = crop.cut(picture)
-        elif wanted.whole_frame:
-            whole = picture.resized(wanted.rule.size, wanted.rule.size)
+        row["centre"] = roi.apparent_centre if crop_spec.color else roi.centre
+        crop = Crop.look_at(crop_spec.stored_rule, row["centre"].astype(float), UP, np.array(False))
+        if not isinstance(image, ColorImage):
+            row["picture"] = crop.cut(image)
+        elif crop_spec.whole_frame:
+            whole = image.resized(crop_spec.rule.size, crop_spec.rule.size)
             row["picture"], row["matrix"] = whole.values, whole.camera.matrix()
         else:
-            row["picture"] = crop.cut_color(picture)
+            row["picture"] = crop.cut_color(image)
         row["joints"], row["is_left"] = sample.joints, sample.is_left
         row["heading"] = self._benchmark.skeleton.heading(sample.joints)
         row["layer_joints"] = (sample.joints - sample.joints[0]) * (

@@ -11,16 +11,16 @@ from topohand.datasets.registry import Dataset
 from topohand.hand_model import HandModel
 from topohand.io.object_meshes import ObjectMesh
 from topohand.runtime.networks import COLOR_DETECTOR, shipped
-from topohand.synth.content.objects import Shelf
-from topohand.synth.photos.hard_negatives import Lure, find_lures
+from topohand.synth.content.objects import ObjectLibrary
+from topohand.synth.photos.hard_negatives import HardNegative, find_hard_negatives
 from topohand.synth.photos.library import PhotoLibrary
-from topohand.synth.render.shading import Painter
+from topohand.synth.render.shading import Shader
 from topohand.synth.scenes import SceneSampler
 from topohand.synth.stage import SceneMix
 
 
 @dataclass(frozen=True)
-class Supplies:
+class TrainingAssets:
     """The user's own files. A run's folder does not hold them, so resuming needs them again."""
 
     hand_model: HandModel | None = None
@@ -33,17 +33,17 @@ class Supplies:
     cache: Path = Path("runs/cache")
 
 
-class Studio:
-    def __init__(self, mix: SceneMix, device: torch.device, supplies: Supplies) -> None:
-        shelf = Shelf(device, supplies.meshes, supplies.known)
-        self.scenes = SceneSampler(mix, device, supplies.hand_model, shelf)
-        self.photos = PhotoLibrary(supplies.photos) if supplies.photos else None
+class DataSources:
+    def __init__(self, mix: SceneMix, device: torch.device, assets: TrainingAssets) -> None:
+        object_library = ObjectLibrary(device, assets.meshes, assets.known)
+        self.scenes = SceneSampler(mix, device, assets.hand_model, object_library)
+        self.photos = PhotoLibrary(assets.photos) if assets.photos else None
 
     @cached_property
-    def painter(self) -> Painter:
-        return Painter(self.scenes.model, self.photos)
+    def shader(self) -> Shader:
+        return Shader(self.scenes.model, self.photos)
 
     @cached_property
-    def lures(self) -> list[Lure]:
+    def hard_negatives(self) -> list[HardNegative]:
         """For the shipped detector."""
-        return find_lures(self.photos, shipped(COLOR_DETECTOR)) if self.photos else []
+        return find_hard_negatives(self.photos, shipped(COLOR_DETECTOR)) if self.photos else []

@@ -14,19 +14,19 @@ from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
 from topohand.runtime.networks import DEPTH_DETECTOR, DEPTH_ESTIMATOR
 from topohand.synth.dice import Dice
-from topohand.synth.samples import Crops, Frames, render_crops, render_frames
+from topohand.synth.samples import Crops, DepthFrames, render_crops, render_frames
 from topohand.synth.stage import SceneMix
-from topohand.train.data.augmentation import Augmentation, Recut, Stored
-from topohand.train.data.crop_cache import Wanted
-from topohand.train.data.sources import Studio
+from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored
+from topohand.train.data.crop_cache import CropSpec
+from topohand.train.data.sources import DataSources
 from topohand.train.optimisation import Optimisation
 from topohand.train.recipes import losses
 
-_DECOY_SHARE = 0.11
+_NEGATIVE_SHARE = 0.11
 
 
 @dataclass(frozen=True)
-class DataUse:
+class DatasetConfig:
     """How a run learns from a benchmark, or from the user's own labels."""
 
     name: str
@@ -55,7 +55,7 @@ class Recipe(ABC):
     seed: int = 0
     optimisation: Optimisation = Optimisation()
     scenes: SceneMix = SceneMix()
-    data: tyro.conf.Suppress[DataUse | None] = None
+    data: tyro.conf.Suppress[DatasetConfig | None] = None
 
     def __post_init__(self) -> None:
         if self.steps < 1 or self.batch_size < 2 or not (self.minutes is None or self.minutes > 0):
@@ -71,11 +71,13 @@ class Recipe(ABC):
     def network(self, pretrained: bool = False) -> nn.Module: ...
 
     @abstractmethod
-    def render(self, dice: Dice, studio: Studio, count: int) -> Any:
+    def render(self, rng: Dice, sources: DataSources, count: int) -> Any:
         """The costly part of a batch of `count`, which echoes use again."""
 
-    def finish(self, dice: Dice, studio: Studio, count: int, rendered: Any) -> tuple[Tensor, Any]:
-        """The pictures for the network, and what the loss needs."""
+    def finish(
+        self, rng: Dice, sources: DataSources, count: int, rendered: Any
+    ) -> tuple[Tensor, Any]:
+        """The images for the network, and what the loss needs."""
         return rendered.depth, rendered
 
     @abstractmethod
@@ -86,7 +88,7 @@ class Recipe(ABC):
         return terms
 
 
-class TakesData(Recipe):
+class DatasetRecipe(Recipe):
     """A recipe that can learn from a dataset as well as from renders."""
 
     @abstractmethod
@@ -94,16 +96,16 @@ class TakesData(Recipe):
         """This recipe, fit for a dataset of these joints."""
 
     @abstractmethod
-    def wanted(self) -> Wanted:
+    def crop_spec(self) -> CropSpec:
         """What is to be stored of each frame."""
 
     @abstractmethod
-    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> Any:
+    def recut(self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation) -> Any:
         """Like `render`, from stored crops."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class EstimatorRecipe(TakesData):
+class EstimatorRecipe(DatasetRecipe):
     role = DEPTH_ESTIMATOR
 
     model: HandGCNFormerConfig = HandGCNFormerConfig()
@@ -117,18 +119,20 @@ class EstimatorRecipe(TakesData):
     def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "EstimatorRecipe":
         return replace(self, model=replace(self.model, skeleton=skeleton))
 
-    def wanted(self) -> Wanted:
-        return Wanted(self.model.crop, color=False)
+    def crop_spec(self) -> CropSpec:
+        return CropSpec(self.model.crop, color=False)
 
-    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> Crops:
-        wrong_side = dice.chance(WRONG_SIDE_SHARE * self.model.confidence, len(rows["is_left"]))
-        return Recut(dice, rows, self.wanted(), ranges, rows["is_left"] ^ wrong_side).depth_crops()
+    def recut(self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation) -> Crops:
+        wrong_side = rng.chance(WRONG_SIDE_SHARE * self.model.confidence, len(rows["is_left"]))
+        return AugmentedCrops(
+            rng, rows, self.crop_spec(), ranges, rows["is_left"] ^ wrong_side
+        ).depth_crops()
 
-    def render(self, dice: Dice, studio: Studio, count: int) -> Crops:
-        scenes = studio.scenes.sample(dice, count)
+    def render(self, rng: Dice, sources: DataSources, count: int) -> Crops:
+        scenes = sources.scenes.sample(rng, count)
         if self.model.confidence:
-            return render_crops(dice, scenes, self.model.crop, _DECOY_SHARE, WRONG_SIDE_SHARE)
-        return render_crops(dice, scenes, self.model.crop)
+            return render_crops(rng, scenes, self.model.crop, _NEGATIVE_SHARE, WRONG_SIDE_SHARE)
+        return render_crops(rng, scenes, self.model.crop)
 
     def loss(self, network: HandGCNFormer, output: Any, batch: Crops) -> losses.Terms:
         pose_loss = (
@@ -155,11 +159,11 @@ class DetectorRecipe(Recipe):
     def network(self, pretrained: bool = False) -> Detector:
         return Detector(self.model)
 
-    def render(self, dice: Dice, studio: Studio, count: int) -> Frames:
-        scenes = studio.scenes.sample(dice, count)
-        return render_frames(dice, scenes, self.model.focal, *self.patch, panned=True)
+    def render(self, rng: Dice, sources: DataSources, count: int) -> DepthFrames:
+        scenes = sources.scenes.sample(rng, count)
+        return render_frames(rng, scenes, self.model.focal, *self.patch, panned=True)
 
-    def loss(self, network: Detector, output: Any, batch: Frames) -> losses.Terms:
+    def loss(self, network: Detector, output: Any, batch: DepthFrames) -> losses.Terms:
         return losses.detector_loss(output, batch)
 
 

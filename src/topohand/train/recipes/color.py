@@ -14,20 +14,20 @@ from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshC
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
 from topohand.runtime.networks import COLOR_DETECTOR, COLOR_ESTIMATOR
 from topohand.synth import color_samples
-from topohand.synth.color_samples import ColorCrops, Patches, develop
+from topohand.synth.color_samples import ColorCrops, Patches, composite
 from topohand.synth.content.hands import Articulation
 from topohand.synth.dice import Dice
 from topohand.synth.photos.library import PhotoLibrary
-from topohand.train.data.augmentation import Augmentation, Recut, Stored
-from topohand.train.data.crop_cache import Wanted
-from topohand.train.data.sources import Studio
+from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored
+from topohand.train.data.crop_cache import CropSpec
+from topohand.train.data.sources import DataSources
 from topohand.train.recipes import color_losses, losses
-from topohand.train.recipes.base import Recipe, TakesData, check_has_our_joints
+from topohand.train.recipes.base import DatasetRecipe, Recipe, check_has_our_joints
 
-_RENDERED_DECOYS, _PHOTOGRAPHED_DECOYS = 0.04, 0.12
-_PHOTOS_TO_A_LURE = 5
+_RENDERED_NEGATIVES, _PHOTOGRAPHED_NEGATIVES = 0.04, 0.12
+_PHOTOS_TO_A_HARD_NEGATIVE = 5
 _CROP_HARSHNESS, _PATCH_HARSHNESS = 0.65, 0.4
-"""The detector sees pictures shrunk, which hides most of their faults."""
+"""The detector sees images shrunk, which hides most of their faults."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +45,10 @@ class ColorRecipe(Recipe):
     def _photo_count(self, count: int) -> int:
         return int(self.photo_share * count)
 
-    def _library(self, studio: Studio) -> PhotoLibrary:
-        if studio.photos is None:
+    def _library(self, sources: DataSources) -> PhotoLibrary:
+        if sources.photos is None:
             raise InputError("this preset learns from photos too; add --photos, or --photo-share 0")
-        return studio.photos
+        return sources.photos
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class MeshBatch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeshRecipe(ColorRecipe, TakesData):
+class MeshRecipe(ColorRecipe, DatasetRecipe):
     role = COLOR_ESTIMATOR
 
     model: HandGCNFormerMeshConfig = HandGCNFormerMeshConfig()
@@ -80,48 +80,56 @@ class MeshRecipe(ColorRecipe, TakesData):
     def network(self, pretrained: bool = False) -> HandGCNFormerMesh:
         return HandGCNFormerMesh(self.model, pretrained and self.imagenet_start)
 
-    def render(self, dice: Dice, studio: Studio, count: int) -> MeshBatch:
-        scenes = studio.scenes.sample(dice, count - self._photo_count(count))
+    def render(self, rng: Dice, sources: DataSources, count: int) -> MeshBatch:
+        scenes = sources.scenes.sample(rng, count - self._photo_count(count))
         crops, crop = color_samples.render_color_crops(
-            dice, scenes, studio.painter, self.model.crop, *self._confusions(_RENDERED_DECOYS)
+            rng, scenes, sources.shader, self.model.crop, *self._confusions(_RENDERED_NEGATIVES)
         )
-        model, truth = studio.scenes.model, scenes.articulation
+        model, truth = sources.scenes.model, scenes.articulation
         kept = model.thinned(self.vertex_stride)
         palm = crop.crop_from_camera @ truth.palm
         truth = replace(truth, palm=palm, vertices=truth.vertices[:, kept])
         return MeshBatch(crops, truth, model.with_vertices(kept))
 
     def finish(
-        self, dice: Dice, studio: Studio, count: int, rendered: MeshBatch
+        self, rng: Dice, sources: DataSources, count: int, rendered: MeshBatch
     ) -> tuple[Tensor, MeshBatch]:
         crops = rendered.crops
         if count := self._photo_count(count):
-            confusions = self._confusions(_PHOTOGRAPHED_DECOYS)
-            library, rule = self._library(studio), self.model.crop
-            if self.model.confidence and studio.lures and (lures := count // _PHOTOS_TO_A_LURE):
-                crops += color_samples.cut_lures(dice, studio.lures, lures, rule)
-                count -= lures
-            crops += color_samples.cut_color_crops(dice, library, count, rule, *confusions)
-        pictures = develop(dice, crops.layers, studio.painter, _CROP_HARSHNESS)
-        return pictures, replace(rendered, crops=crops)
+            confusions = self._confusions(_PHOTOGRAPHED_NEGATIVES)
+            library, rule = self._library(sources), self.model.crop
+            if (
+                self.model.confidence
+                and sources.hard_negatives
+                and (hard_negatives := count // _PHOTOS_TO_A_HARD_NEGATIVE)
+            ):
+                crops += color_samples.cut_hard_negatives(
+                    rng, sources.hard_negatives, hard_negatives, rule
+                )
+                count -= hard_negatives
+            crops += color_samples.cut_color_crops(rng, library, count, rule, *confusions)
+        images = composite(rng, crops.layers, sources.shader, _CROP_HARSHNESS)
+        return images, replace(rendered, crops=crops)
 
     def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "MeshRecipe":
         check_has_our_joints(skeleton)
         return replace(self, photo_share=self.photo_share * has_photos)
 
-    def wanted(self) -> Wanted:
-        return Wanted(self.model.crop, color=True)
+    def crop_spec(self) -> CropSpec:
+        return CropSpec(self.model.crop, color=True)
 
-    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> MeshBatch:
-        wrong_side = dice.chance(self._confusions(0)[1], len(rows["is_left"]))
-        recut = Recut(dice, rows, self.wanted(), ranges, rows["is_left"] ^ wrong_side)
-        hand_layer = studio.scenes.model.with_vertices(
-            studio.scenes.model.thinned(self.vertex_stride)
+    def recut(
+        self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation
+    ) -> MeshBatch:
+        wrong_side = rng.chance(self._confusions(0)[1], len(rows["is_left"]))
+        recut = AugmentedCrops(rng, rows, self.crop_spec(), ranges, rows["is_left"] ^ wrong_side)
+        hand_layer = sources.scenes.model.with_vertices(
+            sources.scenes.model.thinned(self.vertex_stride)
         )
         return MeshBatch(recut.color_crops(), recut.articulation(hand_layer), hand_layer)
 
-    def _confusions(self, decoys: float) -> tuple[float, float]:
-        return (decoys, WRONG_SIDE_SHARE) if self.model.confidence else (0.0, 0.0)
+    def _confusions(self, negatives: float) -> tuple[float, float]:
+        return (negatives, WRONG_SIDE_SHARE) if self.model.confidence else (0.0, 0.0)
 
     def loss(
         self, network: HandGCNFormerMesh, output: MeshEstimate, batch: MeshBatch
@@ -151,30 +159,32 @@ class ColorDetectorRecipe(ColorRecipe):
 
     model: ColorDetectorConfig = ColorDetectorConfig()
     patch: int = 128
-    """Pixels along each side of the part of a picture that one sample shows."""
+    """Pixels along each side of the part of an image that one sample shows."""
 
     def network(self, pretrained: bool = False) -> ColorDetector:
         return ColorDetector(self.model, pretrained and self.imagenet_start)
 
-    def render(self, dice: Dice, studio: Studio, count: int) -> Patches:
-        scenes = studio.scenes.sample(dice, count - self._photo_count(count))
+    def render(self, rng: Dice, sources: DataSources, count: int) -> Patches:
+        scenes = sources.scenes.sample(rng, count - self._photo_count(count))
         return color_samples.render_patches(
-            dice, scenes, studio.painter, self.patch, self.model.lengths
+            rng, scenes, sources.shader, self.patch, self.model.lengths
         )
 
     def finish(
-        self, dice: Dice, studio: Studio, count: int, rendered: Patches
+        self, rng: Dice, sources: DataSources, count: int, rendered: Patches
     ) -> tuple[Tensor, Patches]:
         patches = rendered
         if count := self._photo_count(count):
-            library, lengths = self._library(studio), self.model.lengths
-            patches = patches + color_samples.cut_patches(dice, library, count, self.patch, lengths)
-        return _as_mosaics(develop(dice, patches.layers, studio.painter, _PATCH_HARSHNESS)), patches
+            library, lengths = self._library(sources), self.model.lengths
+            patches = patches + color_samples.cut_patches(rng, library, count, self.patch, lengths)
+        return _as_mosaics(
+            composite(rng, patches.layers, sources.shader, _PATCH_HARSHNESS)
+        ), patches
 
     def loss(self, network: ColorDetector, output: ColorVotes, batch: Patches) -> losses.Terms:
         cells = self.patch // network.stride
         votes = ColorVotes(*(_as_patches(getattr(output, x.name), cells) for x in fields(output)))
-        return color_losses.detector_loss(votes, batch, self.model.lengths)
+        return color_losses.color_detector_loss(votes, batch, self.model.lengths)
 
 
 def _as_mosaics(patches: Tensor) -> Tensor:

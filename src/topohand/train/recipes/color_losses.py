@@ -13,7 +13,7 @@ from topohand.synth.content.hands import Articulation
 from topohand.train.recipes.losses import Terms, cross_entropy, mean_where, voter_pixels
 
 _DEPTH_WEIGHTS = (0.25, 0.7)
-"""On an error in depth against one across the picture: in a photo, whose labels are themselves a
+"""On an error in depth against one across the image: in a photo, whose labels are themselves a
 model's guess, and where they are exact."""
 _VOTING_RADIUS, _SPARED_RADIUS = 0.2, 0.42
 """In hand lengths from a hand's centre: cells that must vote for it, and cells that may."""
@@ -54,7 +54,7 @@ def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> T
     return {name: 100 * half_cube * mean_where(batch.has_hand, x) for name, x in terms.items()}
 
 
-def detector_loss(votes: ColorVotes, batch: Patches, lengths: tuple[float, float]) -> Terms:
+def color_detector_loss(votes: ColorVotes, batch: Patches, lengths: tuple[float, float]) -> Terms:
     stride, count = ColorDetector.stride, len(batch.centres)
     offsets = batch.centres[:, None, None] - voter_pixels(votes.logit, stride)[:, :, None]
     # However small a hand is, the cell nearest to it votes.

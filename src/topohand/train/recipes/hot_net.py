@@ -11,13 +11,13 @@ from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS, SkeletonName
 from topohand.hand_model import HandModel
 from topohand.nn.hot_net import HandObjectEstimate, HOTNet, HOTNetConfig
 from topohand.runtime.networks import OBJECT_ESTIMATOR
-from topohand.synth.color_samples import develop
+from topohand.synth.color_samples import composite
 from topohand.synth.dice import Dice
 from topohand.synth.object_samples import HandsAndObjects, render_hands_and_objects
-from topohand.train.data.augmentation import Augmentation, Recut, Stored
-from topohand.train.data.crop_cache import Wanted
-from topohand.train.data.sources import Studio
-from topohand.train.recipes.base import TakesData, check_has_our_joints
+from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored
+from topohand.train.data.crop_cache import CropSpec
+from topohand.train.data.sources import DataSources
+from topohand.train.recipes.base import DatasetRecipe, check_has_our_joints
 from topohand.train.recipes.losses import Terms, cross_entropy, mean_where, vote_loss
 
 _EQUATION_9 = ("2d", "pose", "reference", "bones", "mesh")
@@ -36,7 +36,7 @@ class ObjectBatch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HOTNetRecipe(TakesData):
+class HOTNetRecipe(DatasetRecipe):
     role = OBJECT_ESTIMATOR
 
     model: HOTNetConfig = HOTNetConfig()
@@ -55,34 +55,38 @@ class HOTNetRecipe(TakesData):
     def network(self, pretrained: bool = False) -> HOTNet:
         return HOTNet(self.model, pretrained and self.imagenet_start)
 
-    def render(self, dice: Dice, studio: Studio, count: int) -> ObjectBatch:
-        scenes, model = studio.scenes, self.model
+    def render(self, rng: Dice, sources: DataSources, count: int) -> ObjectBatch:
+        scenes, model = sources.scenes, self.model
         samples = render_hands_and_objects(
-            dice,
-            scenes.sample(dice, count),
-            scenes.shelf,
-            studio.painter,
+            rng,
+            scenes.sample(rng, count),
+            scenes.object_library,
+            sources.shader,
             model.crop,
             model.whole_frame,
         )
         return ObjectBatch(samples, scenes.model.joints_only())
 
     def finish(
-        self, dice: Dice, studio: Studio, count: int, rendered: ObjectBatch
+        self, rng: Dice, sources: DataSources, count: int, rendered: ObjectBatch
     ) -> tuple[Tensor, ObjectBatch]:
         layers, is_piece = rendered.samples.layers, not self.model.whole_frame
-        return develop(dice, layers, studio.painter, _HARSHNESS, is_piece), rendered
+        return composite(rng, layers, sources.shader, _HARSHNESS, is_piece), rendered
 
     def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "HOTNetRecipe":
         check_has_our_joints(skeleton)
         return self
 
-    def wanted(self) -> Wanted:
-        return Wanted(self.model.crop, color=True, whole_frame=self.model.whole_frame)
+    def crop_spec(self) -> CropSpec:
+        return CropSpec(self.model.crop, color=True, whole_frame=self.model.whole_frame)
 
-    def recut(self, dice: Dice, studio: Studio, rows: Stored, ranges: Augmentation) -> ObjectBatch:
-        recut = Recut(dice, rows, self.wanted(), ranges, torch.zeros_like(rows["is_left"]))
-        return ObjectBatch(recut.hands_and_objects(), studio.scenes.model.joints_only())
+    def recut(
+        self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation
+    ) -> ObjectBatch:
+        recut = AugmentedCrops(
+            rng, rows, self.crop_spec(), ranges, torch.zeros_like(rows["is_left"])
+        )
+        return ObjectBatch(recut.hands_and_objects(), sources.scenes.model.joints_only())
 
     def staged(self, terms: Terms, progress: float) -> Terms:
         if progress >= self.first_stage:
@@ -131,7 +135,7 @@ class HOTNetRecipe(TakesData):
             )
             misses = length(samples.corners[..., axes] - guess.detach()[:, None, -8:]).mean(2)
             points.append(
-                samples.corners[rows, misses.masked_fill(~samples.fits, torch.inf).argmin(1)]
+                samples.corners[rows, misses.masked_fill(~samples.valid, torch.inf).argmin(1)]
             )
         on_corners = self.corner_weight * (samples.has_hand & samples.holds)[:, None]
         weights = [
@@ -170,7 +174,7 @@ class HOTNetRecipe(TakesData):
             terms["holds"] = _VERDICT_WEIGHT * mean_where(samples.has_hand, verdict)
         if output.identity_logits is not None:
             identity = functional.cross_entropy(
-                output.identity_logits, samples.prop, reduction="none"
+                output.identity_logits, samples.mesh_object, reduction="none"
             )
             terms["identity"] = _VERDICT_WEIGHT * mean_where(samples.holds, identity)
         return terms

@@ -11,7 +11,7 @@ from topohand.geometry.skeleton import hand_centre, hand_heading
 from topohand.nn.depth_detector import Detector, Votes
 from topohand.nn.graphformer import Confidence, Estimate
 from topohand.synth.color_samples import ColorCrops
-from topohand.synth.samples import Crops, Frames
+from topohand.synth.samples import Crops, DepthFrames
 
 Terms = dict[str, Tensor]
 
@@ -67,9 +67,9 @@ def joint_errors(pose: Tensor, batch: Crops) -> Tensor:
     return length(batch.crop.decode(pose) - batch.joints)
 
 
-def detector_loss(votes: Votes, batch: Frames) -> Terms:
+def detector_loss(votes: Votes, batch: DepthFrames) -> Terms:
     stride = Detector.stride
-    depth, owner = (picture[:, ::stride, ::stride] for picture in (batch.depth, batch.owner))
+    depth, owner = (image[:, ::stride, ::stride] for image in (batch.depth, batch.owner))
     count, pixels = len(depth), voter_pixels(depth, stride)
     rays = (pixels - batch.views.principal[:, None, None]) / batch.views.focal[:, None, None, None]
     points = functional.pad(rays, (0, 1), value=1) * depth[..., None]
@@ -91,7 +91,7 @@ def detector_loss(votes: Votes, batch: Frames) -> Terms:
 
 
 def voter_pixels(cells: Tensor, stride: int) -> Tensor:
-    """(rows, columns, 2): where in the picture each of (n, rows, columns) `cells` lies."""
+    """(rows, columns, 2): where in the image each of (n, rows, columns) `cells` lies."""
     v, u = (stride * torch.arange(size, device=cells.device) for size in cells.shape[1:])
     return torch.stack(torch.meshgrid(u, v, indexing="xy"), dim=-1)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.errors import InputError, about, decoding
+from topohand.errors import InputError, decoding, error_context
 from topohand.geometry import rotation_from_quaternion
 from topohand.io.ros_messages import camera_from
 from topohand.io.sources.rosbag.reader import Bag
@@ -47,26 +47,26 @@ def recorded_depth_scale(bag: Bag, depth: str) -> float | None:
     for topic in bag.topics("Float32", "String"):
         found = re.fullmatch(r"(.*/)option/Depth[ _]Units/value", topic)
         if found and depth.startswith(found[1]):
-            with about(topic), decoding("metres per unit"):
+            with error_context(topic), decoding("metres per unit"):
                 scale = round(float(bag.first(topic).data), 9)
             return scale if 0 < scale <= 1 else None
     return None
 
 
-def _described(bag: Bag, pictures: str | None) -> tuple[Camera | None, str]:
+def _described(bag: Bag, images: str | None) -> tuple[Camera | None, str]:
     """A topic's camera, from the camera_info nearest to it in name, and that camera's frame."""
     homes = {
         re.sub(r"(info/)?[^/]*$", "", topic, count=1): topic for topic in bag.topics("CameraInfo")
     }
-    around = [home for home in homes if pictures and f"{pictures}/".startswith(home)]
-    if pictures and not around and len(homes) == 1:
+    around = [home for home in homes if images and f"{images}/".startswith(home)]
+    if images and not around and len(homes) == 1:
         others = bag.topics("Image", "CompressedImage")
         is_taken = any(other.startswith(tuple(homes)) for other in others)
-        around = [] if is_taken and not ALIGNED.search(pictures) else list(homes)
-    if not pictures or not around or not (info := bag.first(topic := homes[max(around, key=len)])):
+        around = [] if is_taken and not ALIGNED.search(images) else list(homes)
+    if not images or not around or not (info := bag.first(topic := homes[max(around, key=len)])):
         return None, ""
-    with about(topic):
-        is_rectified = bool(re.search(r"(?<![a-z])rect", pictures))
+    with error_context(topic):
+        is_rectified = bool(re.search(r"(?<![a-z])rect", images))
         return camera_from(info, is_rectified), info.header.frame_id.lstrip("/") or topic
 
 

@@ -103,7 +103,7 @@ def _decode(data: bytes, name: str, is_ros1: bool) -> Any:
     try:
         return _ros1_types().deserialize_ros1(data, name)
     except SerdeError:
-        # RealSense's recorder adds a float to each picture, without declaring it.
+        # RealSense's recorder adds a float to each image, without declaring it.
         return _ros1_types().deserialize_ros1(memoryview(data)[:-4], name)
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.errors import InputError, about
+from topohand.errors import InputError, error_context
 from topohand.io.ros_messages import picture_from
 from topohand.io.sources.rosbag.cameras import recorded_camera, recorded_depth_scale
 from topohand.io.sources.rosbag.reader import Bag, open_bag
 from topohand.io.sources.rosbag.topics import choose_topics
-from topohand.io.sources.stream import Capture, Captures, Feed
+from topohand.io.sources.stream import RawFrame, RawFrames, Stream
 from topohand.io.sources.time_sync import paired_by_time
 
 _ANOTHER_CLOCK = 1.0
@@ -23,25 +23,25 @@ _ERA = 2.0**32
 """Seconds that are added each time a clock is set back, to keep the streams in order."""
 
 
-def bag_feed(path: Path, color_topic: str | None, depth_topic: str | None) -> Feed:
-    def captures(given: Camera | None) -> Captures:
-        with about(path), open_bag(path) as bag:
+def bag_stream(path: Path, color_topic: str | None, depth_topic: str | None) -> Stream:
+    def raw_frames(given: Camera | None) -> RawFrames:
+        with error_context(path), open_bag(path) as bag:
             color, depth = choose_topics(bag, color_topic, depth_topic)
             is_complete = given and (given.depth_camera or not (color and depth))
             camera = None if is_complete else recorded_camera(bag, color, depth, given)
             scale = recorded_depth_scale(bag, depth) if depth else None
             for time, rgb, distances in paired_by_time(*_streams(bag, color, depth)):
-                yield Capture(
+                yield RawFrame(
                     path,
-                    _picture(rgb, color, axes=3),
-                    _picture(distances, depth, axes=2),
+                    _image(rgb, color, axes=3),
+                    _image(distances, depth, axes=2),
                     time % _ERA if time > 0 else time,
                     camera,
                     depth_scale=scale,
                     lacks_color=bool(color) and rgb is None,
                 )
 
-    return Feed(captures, [path, *(path.iterdir() if path.is_dir() else [])])
+    return Stream(raw_frames, [path, *(path.iterdir() if path.is_dir() else [])])
 
 
 def _streams(bag: Bag, color: str | None, depth: str | None) -> list[Iterator[tuple[float, Any]]]:
@@ -55,7 +55,7 @@ def _streams(bag: Bag, color: str | None, depth: str | None) -> list[Iterator[tu
 
 
 def _lag(bag: Bag, topic: str) -> float | None:
-    """From a picture's stamp to its recording; None if its sender leaves the stamps empty."""
+    """From an image's stamp to its recording; None if its sender leaves the stamps empty."""
     stamps = [(recorded, _stamp(x)) for recorded, x in islice(bag.messages(topic), 2)]
     return next((recorded - stamp for recorded, stamp in stamps if stamp), None)
 
@@ -74,11 +74,11 @@ def _stamp(message: Any) -> float:
     return message.header.stamp.sec + message.header.stamp.nanosec / 1e9
 
 
-def _picture(message: Any, topic: str | None, axes: int) -> np.ndarray | None:
+def _image(message: Any, topic: str | None, axes: int) -> np.ndarray | None:
     if message is None:
         return None
-    with about(topic):
-        if (picture := picture_from(message)).ndim != axes:
-            kinds = ("8-bit pictures", "depth") if axes == 2 else ("depth", "colour")
+    with error_context(topic):
+        if (image := picture_from(message)).ndim != axes:
+            kinds = ("8-bit images", "depth") if axes == 2 else ("depth", "colour")
             raise InputError("holds {}, where {} is expected; choose another topic".format(*kinds))
-    return picture
+    return image

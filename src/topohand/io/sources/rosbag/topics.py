@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
 
-from topohand.errors import InputError, about
+from topohand.errors import InputError, error_context
 from topohand.io.ros_messages import picture_from
 from topohand.io.sources.rosbag.reader import Bag
 
@@ -25,17 +25,17 @@ class _Topic:
 
     @property
     def view(self) -> str:
-        """The same for a camera's raw, rectified and compressed pictures."""
+        """The same for a camera's raw, rectified and compressed images."""
         return _STAGE.sub("", _TRANSPORT.sub("", self.name))
 
 
 def choose_topics(bag: Bag, color: str | None, depth: str | None) -> tuple[str | None, str | None]:
     """Those not named are found, unless there is a choice of cameras."""
     names = bag.topics("Image", "CompressedImage")
-    listing = f"its pictures are on {', '.join(names)}" if names else "it has no pictures"
+    listing = f"its images are on {', '.join(names)}" if names else "it has no images"
     for name in (color, depth):
         if name not in (None, NO_TOPIC, *names):
-            raise InputError(f"has no pictures on {name}; {listing}")
+            raise InputError(f"has no images on {name}; {listing}")
     topics = [x for name in names if (x := _examined(bag, name))] if None in (color, depth) else []
     seen = [topic for topic in topics if not _NOT_SEEN.search(topic.name)]
     if color is None:
@@ -53,7 +53,7 @@ def _examined(bag: Bag, name: str) -> _Topic | None:
     if (message := bag.first(name)) is None:
         return None
     try:
-        with about(name):
+        with error_context(name):
             return _Topic(name, picture_from(message).ndim == 2, None)
     except InputError as error:
         return _Topic(name, bool(_NAMED_DEPTH.search(f"/{name}/")), str(error))
