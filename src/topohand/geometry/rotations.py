@@ -58,6 +58,15 @@ def rotation_from_quaternion(xyzw: Float[np.ndarray, "4"]) -> Float[np.ndarray, 
     return rotation_from_vector(_turn(xyzw[:3], xyzw[3:]))
 
 
+def quaternion_from_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "4"]:
+    """x, y, z, w, with w >= 0, of the rotation nearest to `matrix`, by Davenport's method."""
+    gains = np.eye(4) * matrix.trace()
+    gains[:3, :3] = matrix + matrix.T - gains[:3, :3]
+    gains[3, :3] = gains[:3, 3] = (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]]
+    quaternion = np.linalg.eigh(gains).eigenvectors[:, -1]
+    return quaternion * np.copysign(1, quaternion[3])
+
+
 def rotvec_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Array:
     """The axis-angle vector of the shortest turn from one direction to another."""
     normal = cross(start, end)
@@ -81,13 +90,8 @@ def compose_swing_twist(
 
 
 def fit_rotation(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]) -> np.ndarray:
-    """The axis-angle vector that best lines up two sets of points, by Davenport's quaternion."""
-    source = source - source.mean(0)
-    products, torque = target.T @ source, cross(source, target).sum(0)
-    gains = np.eye(4) * products.trace()
-    gains[:3, :3] = products + products.T - gains[:3, :3]
-    gains[3, :3] = gains[:3, 3] = torque
-    quaternion = np.linalg.eigh(gains).eigenvectors[:, -1]
+    """The axis-angle vector that best lines up two sets of points."""
+    quaternion = quaternion_from_rotation(target.T @ (source - source.mean(0)))
     return _turn(quaternion[:3], quaternion[3:])
 
 
