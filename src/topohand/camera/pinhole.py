@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from topohand.arrays import Array, Float, constant
+from topohand.arrays import Array, Float, namespace
 from topohand.camera.calibration import camera_fields, world_from_camera
 from topohand.camera.calibration_syntax import BARE_MATRIX, read_entries
-from topohand.camera.distortion import Lens
+from topohand.camera.distortion import LEAST_Z, WIDEST_FISHEYE, BrownConrady, Fisheye, Lens
 from topohand.errors import InputError, error_context
 
 _WIDEST_VIEW_DEGREES = 150
@@ -109,34 +109,45 @@ class Camera:
     @cached_property
     def lens(self) -> Lens | None:
         """None if straight lines stay straight."""
-        return (
-            Lens(tuple(self.distortion), self.fisheye) if self.distortion or self.fisheye else None
-        )
-
-    def distort(self, u: Array, v: Array) -> tuple[Array, Array]:
-        """From the pixels that `matrix` gives to those of the real image."""
-        if not self.lens:
-            return u, v
-        x, y = self.lens.distort((u - self.cx) / self.fx, (v - self.cy) / self.fy)
-        return x * self.fx + self.cx, y * self.fy + self.cy
+        if self.fisheye:
+            return Fisheye(tuple(self.distortion))
+        return BrownConrady(tuple(self.distortion)) if self.distortion else None
 
     def matrix(self) -> Float[np.ndarray, "3 3"]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     def project(self, points: Float[Array, "*batch 3"]) -> Float[Array, "*batch 2"]:
-        """Metres in the camera frame to pixels."""
-        focal, principal = (constant(x, points) for x in ([self.fx, self.fy], [self.cx, self.cy]))
-        pixels = points[..., :2] / points[..., 2:] * focal + principal
-        return np.stack(self.distort(pixels[..., 0], pixels[..., 1]), -1) if self.lens else pixels
+        """Metres in the camera frame to pixels. Only a fisheye shows a point whose z is below 0."""
+        pixels = self.project_axes(points[..., 0], points[..., 1], points[..., 2])
+        return namespace(points).stack(pixels, -1)
+
+    def project_axes(self, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+        """`project` on an array for each axis, which is faster for a grid of rays."""
+        if self.lens:
+            x, y = self.lens.project(x, y, z)
+        else:
+            z = z.clip(LEAST_Z, None)
+            x, y = x / z, y / z
+        return x * self.fx + self.cx, y * self.fy + self.cy
+
+    def rays(self, pixels: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 3"]:
+        """The unit vector in the camera frame along which each pixel looks."""
+        rays = self._rays(pixels)
+        return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
 
     def unproject(
         self, pixels_and_depth: Float[np.ndarray, "*batch 3"]
     ) -> Float[np.ndarray, "*batch 3"]:
-        """The inverse of `project`, given each point's z as well."""
-        rays = (pixels_and_depth * [1, 1, 0] - [self.cx, self.cy, -1]) / [self.fx, self.fy, 1]
-        if self.lens:
-            rays[..., 0], rays[..., 1] = self.lens.undistort(rays[..., 0], rays[..., 1])
-        return rays * pixels_and_depth[..., 2:]
+        """The inverse of `project`, given each point's z as well.
+
+        Near 90 degrees off a fisheye's axis z says little of the distance, so use `rays` there.
+        """
+        rays, z = self._rays(pixels_and_depth[..., :2]), pixels_and_depth[..., 2:]
+        return rays * (abs(z / rays[..., 2:]) if self.fisheye else z)
+
+    def _rays(self, pixels: np.ndarray) -> np.ndarray:
+        x, y = (pixels[..., 0] - self.cx) / self.fx, (pixels[..., 1] - self.cy) / self.fy
+        return self.lens.rays(x, y) if self.lens else np.stack([x, y, np.ones_like(x)], -1)
 
     def to_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
         """From the camera frame to the frame of the results, which without a world is the same."""
@@ -166,11 +177,14 @@ class Camera:
                 f"{self.cy:g}) suggests another image size; {remedy}, or give the camera a "
                 "width and height if the image was cropped"
             )
-        view = 2 * math.degrees(math.atan(max(width / self.fx, height / self.fy) / 2))
-        if view > _WIDEST_VIEW_DEGREES:
+        spans = width / self.fx, height / self.fy
+        # A fisheye's circle may fill only the shorter side.
+        view = math.degrees(min(spans) if self.fisheye else 2 * math.atan(max(spans) / 2))
+        limit = math.degrees(2 * WIDEST_FISHEYE) if self.fisheye else _WIDEST_VIEW_DEGREES
+        if view > limit:
             raise InputError(
                 f"focal lengths of {self.fx:g} and {self.fy:g} make the view {view:.0f} degrees "
-                f"wide, over the limit of {_WIDEST_VIEW_DEGREES}; give them in pixels"
+                f"wide, over the limit of {limit:.0f}; give them in pixels"
             )
 
 

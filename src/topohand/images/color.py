@@ -1,5 +1,6 @@
 """A colour image with its camera, and views of it whose cost does not grow with its size."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,25 +48,42 @@ class ColorImage:
     def view(
         self, pixels_from_view: Float[np.ndarray, "3 3"], size: int
     ) -> UInt8[np.ndarray, "size size 3"]:
-        """A square seen through a homography and the lens, black beyond the image's edges."""
+        """A square seen through a homography and the lens, black beyond the image's edges.
+
+        The homography is `camera.matrix()` times a map from the view's pixels to rays. These may
+        point anywhere, and backwards too.
+        """
         import cv2
 
+        corners = pixels_from_view[2] @ [[0, size, 0, size], [0, 0, size, size], [1, 1, 1, 1]]
+        is_ahead = corners.min() > 0
+        if self.camera.lens or not is_ahead:
+            rays_from_view = np.linalg.solve(self.camera.matrix(), pixels_from_view)
+            return self._view_along_rays(rays_from_view, size, is_ahead)
         middle, beside = [[size / 2, size / 2, 1], [size / 2 + 1, size / 2, 1]] @ pixels_from_view.T
-        stride = np.linalg.norm(middle[:2] / middle[2] - beside[:2] / beside[2])
-        samples = int(np.clip(stride + 0.6, 1, _MOST_SAMPLES))
-        fine_size = (samples * size,) * 2
-        if self.camera.lens:
-            steps, columns = np.arange(size, dtype="f4"), pixels_from_view.T.astype("f4")
-            across, down, origin = columns[..., None, None]
-            u, v, w = across * steps + down * steps[:, None] + origin
-            across, down = (cv2.resize(x, fine_size) for x in self.camera.distort(u / w, v / w))
-            warped = cv2.remap(self.values, across, down, cv2.INTER_LINEAR)
-        else:
-            shift = (1 - samples) / 2
-            fine = pixels_from_view @ [[1, 0, shift], [0, 1, shift], [0, 0, samples]]
-            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            warped = cv2.warpPerspective(self.values, fine, fine_size, flags=flags)
+        samples = _samples(math.dist(middle[:2] / middle[2], beside[:2] / beside[2]))
+        shift = (1 - samples) / 2
+        fine = pixels_from_view @ [[1, 0, shift], [0, 1, shift], [0, 0, samples]]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        warped = cv2.warpPerspective(self.values, fine, (samples * size,) * 2, flags=flags)
         return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
+
+    def _view_along_rays(self, rays_from_view: np.ndarray, size: int, is_ahead: bool) -> np.ndarray:
+        import cv2
+
+        steps = np.arange(size, dtype="f4")
+        across, down, origin = rays_from_view.T.astype("f4")[..., None, None]
+        x, y, z = across * steps + (down * steps[:, None] + origin)
+        u, v = self.camera.project_axes(x, y, z)
+        middle, beside = (size // 2, size // 2), (size // 2, size // 2 - 1)
+        samples = _samples(math.hypot(u[middle] - u[beside], v[middle] - v[beside]))
+        u, v = (cv2.resize(axis, (samples * size,) * 2) for axis in (u, v))
+        warped = cv2.remap(self.values, u, v, cv2.INTER_LINEAR)
+        view = cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
+        if not is_ahead:
+            # Around the backward axis, neighbouring rays land on opposite sides of the image.
+            view[z < -np.hypot(x, y)] = 0
+        return view
 
     def zoomed(self, zoom: float) -> "ColorImage":
         return self.resized(*(max(1, round(side * zoom)) for side in self.values.shape[1::-1]))
@@ -79,3 +97,8 @@ class ColorImage:
         # Linear interpolation to half the size is the mean of each 2 x 2 block.
         values = cv2.resize(values, (width, height))
         return ColorImage(values, self.camera.resized(size, (width, height)))
+
+
+def _samples(stride: float) -> int:
+    """Along each side of a view's pixel that spans this many of the image's."""
+    return int(min(max(stride + 0.6, 1), _MOST_SAMPLES))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topohand.arrays import Array, Bool, Float, UInt8, constant, namespace
+from topohand.arrays import Array, Bool, Float, UInt8, namespace
 from topohand.geometry import length, orthonormal_basis
 from topohand.images.color import ColorImage
 from topohand.images.depth import DepthImage
@@ -76,16 +76,15 @@ class Crop:
 
     def cut(self, image: DepthImage) -> Float[Array, "*batch size size"]:
         """What this camera sees of the real one's image, in crop units."""
-        xp, size, camera = namespace(self.distance), self.rule.size, image.camera
+        xp, size = namespace(self.distance), self.rule.size
         steps = xp.arange(size, dtype=xp.float32, device=self.distance.device) - (size - 1) / 2
-        pixels_from_crop = constant(camera.matrix(), like=self.distance) @ self.crop_from_camera.mT
-        columns = xp.asarray(pixels_from_crop, dtype=xp.float32)[..., None, None, :]
-        x = steps / xp.asarray(self.focal, dtype=xp.float32)[..., None, None, None]
-        rays = columns[..., 0] * x + (columns[..., 1] * x.mT + columns[..., 2])
+        columns = xp.asarray(self.crop_from_camera.mT, dtype=xp.float32)[..., None, None, :]
+        across = steps / xp.asarray(self.focal, dtype=xp.float32)[..., None, None, None]
+        rays = columns[..., 0] * across + (columns[..., 1] * across.mT + columns[..., 2])
+        x, y, z = (rays[..., axis, :, :] for axis in range(3))
+        depth = image.sample(*image.camera.project_axes(x, y, z))
         # A ray's length along the real axis, for each metre along the crop's.
-        forward = rays[..., 2, :, :].clip(1e-6, None)
-        pixels = camera.distort(rays[..., 0, :, :] / forward, rays[..., 1, :, :] / forward)
-        depth = image.sample(*pixels)
+        forward = z.clip(1e-6, None)
         return xp.asarray(self.encode_depth(depth / forward), dtype=xp.float32)
 
     def cut_color(self, image: ColorImage) -> UInt8[np.ndarray, "size size 3"]:

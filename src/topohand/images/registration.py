@@ -20,17 +20,19 @@ def registered(image: DepthImage, camera: Camera) -> DepthImage:
     width, height = (max(1, round(zoom * side)) for side in (camera.width, camera.height))
     small = camera.resized((camera.width, camera.height), (width, height))
     view = Camera(small.fx, small.fy, small.cx, small.cy, width, height, camera.world_from_camera)
+    # A pinhole of the same focal length would see less than a fisheye does.
+    view = replace(view, fisheye=camera.fisheye)
 
-    # The half turns rounding into truncation, and the one leaves a border for what falls outside.
-    projection = replace(view, cx=view.cx + 1.5, cy=view.cy + 1.5).matrix()
-    projection = (projection @ camera.color_from_depth[:3]).astype(np.float32)
+    # +0.5 makes truncation round; +1 leaves a border for points outside the image.
+    shifted = replace(view, cx=view.cx + 1.5, cy=view.cy + 1.5)
+    matrix = np.eye(3) if view.fisheye else shifted.matrix()
+    projection = (matrix @ camera.color_from_depth[:3]).astype(np.float32)
     rays = _rays(image.camera, image.values.shape, projection[:, :3].tobytes())
     metres = image.metres().ravel()
-    u, v, z = (ray * metres + shift for ray, shift in zip(rays, projection[:, 3], strict=True))
+    x, y, z = (ray * metres + shift for ray, shift in zip(rays, projection[:, 3], strict=True))
     z[(metres == 0) | (z < 1e-3)] = np.inf
-    column, row = (
-        (axis / z).clip(0, side + 1).astype(np.int32) for axis, side in ((u, width), (v, height))
-    )
+    u, v = shifted.project_axes(x, y, z) if view.fisheye else (x / z, y / z)
+    column, row = u.clip(0, width + 1).astype(np.int32), v.clip(0, height + 1).astype(np.int32)
     nearest = np.full((height + 2) * (width + 2), np.inf, np.float32)
     np.minimum.at(nearest, row * (width + 2) + column, z)
     return DepthImage(nearest.reshape(height + 2, -1)[1:-1, 1:-1].copy(), 1.0, view)

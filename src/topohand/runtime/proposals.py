@@ -38,7 +38,7 @@ def propose_in_depth(network: Network, image: DepthImage) -> Iterator[Proposal]:
     focal, stride, multiple = (network.card["view"][key] for key in ("focal", "stride", "multiple"))
     left, top, right, bottom = _field_of_view(camera, width, height)
     x, y = _rays(left, right, focal, multiple), _rays(top, bottom, focal, multiple)
-    pixels = camera.distort(x * camera.fx + camera.cx, y[:, None] * camera.fy + camera.cy)
+    pixels = camera.project_axes(x, y[:, None], np.ones(1))
     depth = image.sample(*pixels)
     votes = network.run(depth)
 
