@@ -1,7 +1,8 @@
 """Model-label photos with MediaPipe, into the folder that `topohand train --photos` reads.
 
-Each photo is labelled as it is and mirrored. A hand is kept only where the two answers agree, and
-is their mean; any other estimate is marked as doubtful, so that training looks away from it.
+MediaPipe and topohand both propose hands. MediaPipe's landmark network then sees each in several
+views, turned, zoomed and mirrored. A hand is kept where the views agree, and is their mean, which
+is steadier than any one answer; any other is marked as doubtful, so that training ignores it.
 """
 
 import json
@@ -15,14 +16,22 @@ import cv2
 import mediapipe
 import numpy as np
 import tyro
+from mediapipe_landmarks import Landmarks, estimate
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
+from topohand import HandTracker
 from topohand.geometry.skeleton import HAND
 
-LONGEST_SIDE = 480
-AGREEMENT = 0.07
-"""The mean gap between the two answers, as a share of the hand's size."""
+LONGEST_SIDE = 640
+VIEWS = [
+    (mirrored, roll * (-1) ** mirrored, zoom)
+    for mirrored in (False, True)
+    for roll, zoom in ((0.0, 1.0), (0.2, 0.9), (-0.2, 1.08))
+]
+AGREEMENT, SAME_HAND = 0.055, 0.2
+"""Mean gaps between joints, as a share of the hand's size: of a view from the mean of all views;
+and of two proposals."""
 MARGIN = 0.15
 """Added round each photo, since MediaPipe misses a hand that fills the image."""
 OUTLINE_PIXELS = 96
@@ -37,54 +46,50 @@ class LabelPhotos:
     """Folders of photos that show hands, not all of which MediaPipe need find."""
     backgrounds: list[Path]
     """Folders of photos that show none."""
+    stretched: tuple[str, ...] = ()
+    """Names of the folders whose photos have lost their aspect ratio, and so their 3D."""
     out: Path = Path("photos")
     """A new folder."""
 
 
-@dataclass(frozen=True)
-class Landmarks:
-    points: np.ndarray
-    """(21, 3) pixels; the third is the depth behind the hand's centre, at the same scale."""
-    is_left: bool
-
-    @property
-    def size(self) -> float:
-        return float(np.ptp(self.points[:, :2], axis=0).max())
-
-    def gap(self, other: "Landmarks") -> float:
-        return float(np.linalg.norm((self.points - other.points)[:, :2], axis=1).mean()) / self.size
-
-
 @cache
-def models() -> tuple[Any, Any]:
+def models() -> tuple[Any, Any, HandTracker]:
+    cv2.setNumThreads(1)
     solutions = mediapipe.solutions
-    hands = solutions.hands.Hands(True, max_num_hands=4, min_detection_confidence=0.35)
-    return hands, solutions.face_detection.FaceDetection(0.6, model_selection=1)
+    hands = solutions.hands.Hands(True, 4, model_complexity=0, min_detection_confidence=0.3)
+    faces = solutions.face_detection.FaceDetection(0.6, model_selection=1)
+    return hands, faces, HandTracker(max_hands=4, threads=1)
 
 
-def find_hands(photo: np.ndarray, mirrored: bool) -> list[Landmarks]:
+def propose_hands(photo: np.ndarray) -> list[Landmarks]:
     margin = round(MARGIN * min(photo.shape[:2]))
     padded = cv2.copyMakeBorder(photo, *[margin] * 4, cv2.BORDER_REPLICATE)
-    found = models()[0].process(cv2.flip(padded, 1) if mirrored else padded)
-    if not found.multi_handedness:
-        return []
-    hands = []
-    for image, world, side in zip(
-        found.multi_hand_landmarks,
-        found.multi_hand_world_landmarks,
-        found.multi_handedness,
-        strict=True,
-    ):
-        flat, solid = (np.array([(p.x, p.y, p.z) for p in x.landmark]) for x in (image, world))
-        flat *= [padded.shape[1], padded.shape[0], padded.shape[1]]
-        # MediaPipe gives two opinions of depth, and their mean is steadier than either.
-        scale = np.sqrt(flat[:, :2].var(0).sum() / solid[:, :2].var(0).sum())
-        depth = (flat[:, 2] + scale * solid[:, 2]) / 2
-        x = padded.shape[1] - flat[:, 0] if mirrored else flat[:, 0]
-        points = np.stack([x - margin - 0.5, flat[:, 1] - margin - 0.5, depth - depth.mean()], 1)
-        # It takes every image for a selfie.
-        hands.append(Landmarks(points, (side.classification[0].label == "Left") == mirrored))
-    return hands
+    theirs = [
+        np.array([(p.x, p.y) for p in hand.landmark]) * padded.shape[1::-1] - margin
+        for hand in models()[0].process(padded).multi_hand_landmarks or []
+    ]
+    ours = [hand.pixels for hand in models()[2].detect(photo)]
+    return [Landmarks(np.c_[pixels, np.zeros(21)]) for pixels in theirs + ours]
+
+
+def find_hands(photo: np.ndarray) -> tuple[list[Landmarks], list[Landmarks]]:
+    """The sure hands and the doubtful ones."""
+    sure, doubtful = list[Landmarks](), list[Landmarks]()
+    for proposal in propose_hands(photo):
+        if any(proposal.gap(hand) < SAME_HAND for hand in sure):
+            continue
+        framing = estimate(photo, proposal)
+        views = [estimate(photo, framing, *view) for view in VIEWS] if framing.score > 0.2 else []
+        views = [view for view in views if view.score > 0.6]
+        is_left = bool(sum(view.left_score for view in views) > len(views) / 2)
+        views = [view for view in views if (view.left_score > 0.5) == is_left]
+        if len(views) >= len(VIEWS) - 1:
+            hand = Landmarks(np.mean([view.points for view in views], axis=0), is_left)
+            if np.mean([hand.gap(view) for view in views]) < AGREEMENT:
+                sure += [hand] * all(hand.gap(known) > SAME_HAND for known in sure)
+                continue
+        doubtful.append(proposal)
+    return sure, [x for x in doubtful if all(x.gap(hand) > SAME_HAND for hand in sure)]
 
 
 def find_faces(photo: np.ndarray) -> list[list[float]]:
@@ -122,15 +127,7 @@ def label(job: tuple[Path, bool, Path]) -> dict[str, Any]:
         image = ImageOps.exif_transpose(opened).convert("RGB")
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     photo = np.asarray(image)
-    first = [] if is_background else find_hands(photo, False)
-    second = [] if is_background else find_hands(photo, True)
-    hands: list[Landmarks] = []
-    for hand in first:
-        twin = min(second, key=hand.gap, default=None)
-        is_new = all(hand.gap(known) > 0.3 for known in hands)
-        if twin and twin.is_left == hand.is_left and hand.gap(twin) < AGREEMENT and is_new:
-            hands.append(Landmarks((hand.points + twin.points) / 2, hand.is_left))
-    doubtful = [x for x in first + second if all(x.gap(hand) > 0.3 for hand in hands)]
+    hands, doubtful = ([], []) if is_background else find_hands(photo)
     image.save(target.with_suffix(".jpg"), quality=90)
     if hands:
         mask = np.max([outline(photo, hand) for hand in hands], axis=0)
@@ -139,7 +136,9 @@ def label(job: tuple[Path, bool, Path]) -> dict[str, Any]:
         "name": target.name,
         "source": source.parent.name,
         "is_background": is_background,
-        "hands": [{"points": x.points.round(2).tolist(), "is_left": x.is_left} for x in hands],
+        "hands": [
+            {"points": x.points.round(2).tolist(), "is_left": x.left_score > 0.5} for x in hands
+        ],
         "doubtful": [[*x.points[:, :2].mean(0), 0.7 * x.size] for x in doubtful],
         "faces": find_faces(photo),
     }
@@ -156,6 +155,7 @@ def main(options: LabelPhotos) -> None:
     jobs = [(*source, options.out / f"{index:06d}") for index, source in enumerate(sources)]
     with multiprocessing.get_context("spawn").Pool() as pool:
         photos = list(tqdm(pool.imap(label, jobs, 16), total=len(jobs)))
+    photos = [photo | {"is_stretched": photo["source"] in options.stretched} for photo in photos]
     (options.out / "labels.json").write_text(json.dumps(photos))
     print(f"Model-labelled {sum(len(photo['hands']) for photo in photos)} hands in {options.out}")
 
