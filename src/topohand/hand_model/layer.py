@@ -60,6 +60,9 @@ class HandParameters:
     """The forearm's rotation from the palm, axis-angle."""
     is_left: Bool[Array, "*batch"] | None = None
 
+    def __getitem__(self, rows: Array) -> "HandParameters":
+        return HandParameters(**{name: x[rows] for name, x in vars(self).items() if x is not None})
+
 
 @dataclass(frozen=True)
 class PosedHand:

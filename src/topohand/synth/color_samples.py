@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from topohand.arrays import Bool, Float, UInt8
-from topohand.geometry import length
+from topohand.geometry import length, unit
 from topohand.geometry.skeleton import (
     AVERAGE_HAND_LENGTH,
     hand_centre,
@@ -35,9 +35,10 @@ from topohand.synth.scenes import Scenes
 _ROUGH_SHARE = 0.3
 _AIM_ERRORS = ((0.007, 0.15, 0.06), (0.018, 0.55, 0.17))
 """A tracker's, then a detector's: metres sideways, radians of roll, and log of zoom."""
-_NEW_BACKDROPS, _DARKENED = 0.45, 0.25
+_NEW_BACKDROPS, _DARKENED, _OCCLUDED = 0.3, 0.25, 0.2
 """Shares of the photos."""
 _BURNT = 0.12
+_TRUST_IN_LABELLED_DEPTH = 0.25
 _MOST_HANDS = 4
 _SHORTEST_FOCAL = 90.0
 
@@ -47,8 +48,10 @@ class ColorCrops(TensorBatch):
     layers: Layers
     joints: Float[Tensor, "n 21 3"]
     """Crop units, for the hand of the size that puts its centre at depth 0."""
-    is_exact: Bool[Tensor, "n"]
-    """False for a model's labels."""
+    length: Float[Tensor, "n"]
+    """Of that hand, in metres; 0 where a model's labels leave it in doubt."""
+    depth_trust: Float[Tensor, "n"]
+    """1 where the joints' depths are exact, less for a model's, and 0 in a stretched photo."""
     has_hand: Bool[Tensor, "n"]
     has_no_hand: Bool[Tensor, "n"]
     looks_right: Bool[Tensor, "n"]
@@ -80,8 +83,14 @@ def composite(
     light = torch.addcmul(layers.front * burn.exp(), layers.behind, backdrops)
     images = simulate_color_sensor(rng, light, harshness).mul_(255.49)
     if is_piece:
-        images *= ~beyond_border(rng, count, height, width)[:, None]
+        images *= ~beyond_border(rng, count, height, width, nearest=0.0)[:, None]
     return images.to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+
+
+def in_frame(images: Tensor, places: Float[Tensor, "n k 2"]) -> Bool[Tensor, "n k"]:
+    """Which places, from -1 to 1, escape the black that `composite` puts beyond a frame's edge."""
+    lit = functional.max_pool2d(images[:, None, ::4, ::4, 0].float(), 3, 1, 1)
+    return functional.grid_sample(lit, places[:, None], "nearest", "border", False)[:, 0, 0] > 0
 
 
 def render_color_crops(
@@ -112,12 +121,10 @@ def render_color_crops(
     )
     miss = length(hand_centre(both)[..., :2]).masked_fill(~scenes.present, torch.inf)
     shown = (owner == RIGHT_HAND).sum((1, 2)) * (rule.cube / rule.size) ** 2
-    has_hand = (miss[:, 0] < 0.6) & (miss[:, 0] < miss[:, 1]) & (shown > LEAST_VISIBLE)
-    rendered = torch.ones_like(has_hand)
-    crops = ColorCrops(
-        layers, both[:, 0], rendered, has_hand & ~is_negative[:, 0], miss.amin(1) > 0.9, ~mirrored
-    )
-    return crops, crop
+    has_hand = (miss[:, 0] < 0.6) & (miss[:, 0] < miss[:, 1] + 0.1) & (shown > LEAST_VISIBLE)
+    sizes = hand_length(crop.decode(both[:, 0]))
+    labels = has_hand & ~is_negative[:, 0], miss.amin(1) > 0.9, ~mirrored
+    return ColorCrops(layers, both[:, 0], sizes, torch.ones_like(sizes), *labels), crop
 
 
 def normalise_scale(crop: Crop, joints: Tensor, points: Tensor) -> Tensor:
@@ -154,8 +161,9 @@ def cut_color_crops(
     places = (_moved(hands[..., :2], matrices) + 0.5) * (2 / rule.size) - 1
     joints = torch.cat([places, hands[..., 2:] * (2 / span[:, None, None])], dim=2)
     layers = _photo_layers(rng, cut_all(photos, matrices, rule.size), ~is_negative)
-    rendered = torch.zeros_like(is_negative)
-    return ColorCrops(layers, joints, rendered, ~is_negative, is_negative, ~wrong_side)
+    layers = _occluded(rng, layers, library)
+    trust = _TRUST_IN_LABELLED_DEPTH * rng.tensor([not photo.is_stretched for photo in photos])
+    return ColorCrops(layers, joints, 0 * trust, trust, ~is_negative, is_negative, ~wrong_side)
 
 
 def cut_hard_negatives(
@@ -171,7 +179,8 @@ def cut_hard_negatives(
     layers = _photo_layers(
         rng, cut_all([hard_negative.photo for hard_negative in picked], matrices, rule.size), no
     )
-    return ColorCrops(layers, places.new_zeros(count, 21, 3), no, no, ~no, no)
+    zeros = places.new_zeros(count)
+    return ColorCrops(layers, places.new_zeros(count, 21, 3), zeros, zeros, no, ~no, no)
 
 
 def render_patches(
@@ -259,6 +268,24 @@ def _described(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         hand_length(hands),
         heading[..., :2] / length(heading)[..., None],
     )
+
+
+def _occluded(rng: Dice, layers: Layers, library: PhotoLibrary) -> Layers:
+    """Lay a rounded bar of some other photo over part of some hands, as a held object would lie."""
+    rows, size = rng.chance(_OCCLUDED, len(layers)).nonzero()[:, 0], layers.front.shape[2]
+    if count := len(rows):
+        line = torch.linspace(-1, 1, size, device=rng.device)
+        offsets = torch.cartesian_prod(line, line) - rng.uniform(-0.6, 0.6, count, 1, 2)
+        cos, sin = unit(rng.normal(1.0, count, 2)).T
+        axes = torch.stack([cos, sin, -sin, cos], dim=1).view(count, 2, 2)
+        extents = rng.uniform(rng.tensor([0.15, 0.05]), rng.tensor([0.7, 0.3]), count, 1, 2)
+        radius = (offsets @ (axes / extents)).square().square().sum(2).view(count, 1, size, size)
+        cover = (4 * (1 - radius)).clamp(0, 1)
+        paint = library.backdrops_cut(rng, count, size)
+        paint = paint.lerp(paint.mean((2, 3), True), rng.uniform(0.0, 1.0, count, 1, 1, 1))
+        layers.front[rows] = layers.front[rows].lerp(paint, cover)
+        layers.behind[rows] *= 1 - cover
+    return layers
 
 
 def _photo_layers(

@@ -50,6 +50,11 @@ class Dice:
     def chance(self, probability: float | Tensor, *shape: int) -> Tensor:
         return self.uniform(0.0, 1.0, *shape) < probability
 
+    def optional(self, share: float, count: int) -> Tensor:
+        """Like `chance`, but a share of 0 draws nothing, and so leaves a seed's scenes alone."""
+        never = torch.zeros(count, dtype=torch.bool, device=self.device)
+        return self.chance(share, count) if share else never
+
     def index(self, count: int, *shape: int) -> Tensor:
         return torch.randint(count, shape, generator=self._generator, device=self.device)
 

@@ -162,9 +162,13 @@ def _in_focus(rng: Dice, depth: Tensor, owner: Tensor, distance: Tensor, moved: 
     return depth + (depth > 0) * (shift * (moved & ~owners.any(1)))[:, None, None]
 
 
-def beyond_border(rng: Dice, count: int, height: int, width: int) -> Tensor:
-    """One side of some images, to be blanked as the edge of the real frame does."""
+def beyond_border(rng: Dice, count: int, height: int, width: int, nearest: float = 0.2) -> Tensor:
+    """One side of some images, to be blanked as the edge of the real frame does.
+
+    The edge comes no nearer to the middle than `nearest`, in half sides.
+    """
     angle = rng.uniform(0.0, 2 * torch.pi, count, 1, 1)
-    limit = torch.where(rng.chance(0.12, count, 1, 1), rng.uniform(0.2, 1.0, count, 1, 1), 2.0)
+    is_cut = rng.chance(0.15 * (1 - nearest), count, 1, 1)
+    limit = torch.where(is_cut, rng.uniform(nearest, 1.0, count, 1, 1), 2.0)
     x, y = (torch.linspace(-1, 1, size, device=rng.device) for size in (width, height))
     return x * angle.cos() > limit - y[:, None] * angle.sin()

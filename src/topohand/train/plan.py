@@ -26,6 +26,8 @@ class Inputs:
     """A run's folder or an exported file to start from. One of another role gives its backbone."""
     photos: Path | None = None
     """A folder that scripts/label_photos.py wrote: hands to learn from, and backdrops."""
+    poses: Path | None = None
+    """A folder of .npz files of real finger poses: `joints` (frames, 21, 3) and `is_right`."""
     hand_model: Path | None = None
     """Your MANO_RIGHT.pkl or MANO_LEFT.pkl, in place of the open hand."""
     props: tuple[Path, ...] = ()
@@ -85,4 +87,6 @@ class Inputs:
         if self.objects and isinstance(recipe, HOTNetRecipe):
             known = tuple(map(describe, meshes))
             recipe = replace(recipe, model=replace(recipe.model, known_objects=known))
-        return recipe, TrainingAssets(hand_model, self.photos, meshes, known=bool(self.objects))
+        return recipe, TrainingAssets(
+            hand_model, self.photos, meshes, bool(self.objects), poses=self.poses
+        )

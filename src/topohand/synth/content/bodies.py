@@ -67,7 +67,7 @@ def bodies(rng: Dice, stage: Stage, shoulder: Tensor, share: float) -> Meshes:
     centres = shoulder[:, None] + (offsets + rng.normal(0.008, count, parts, 3)) @ axes.mT
     part_axes = axes[:, None] * (extents * rng.uniform(0.88, 1.15, count, parts, 3))[:, :, None]
     kept = clear_of_sight(centres, extents[:, 1:].amax(1) + 0.07, stage.spot[:, None])
-    kept &= (~stage.bare & rng.chance(share, count))[:, None]
+    kept &= (~stage.bare & ~stage.from_head & rng.chance(share, count))[:, None]
     scene, part = kept.nonzero().unbind(1)
     lumps = rng.uniform(0.0, 0.05, len(part))
     roundness = (ends[part], 0.9)

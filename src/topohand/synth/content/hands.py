@@ -14,6 +14,7 @@ from topohand.synth.content.grasps import GraspSampler
 from topohand.synth.content.objects import ObjectLibrary, Objects
 from topohand.synth.content.pose_priors import Style
 from topohand.synth.content.poses import PoseSampler
+from topohand.synth.content.recorded_poses import RecordedPoses
 from topohand.synth.dice import Dice, TensorBatch
 from topohand.synth.render.raster import Meshes
 from topohand.synth.stage import SceneMix, Stage
@@ -71,10 +72,29 @@ class PlacedHands:
         meshes = [group.only(torch.isin(group.scenes, stage.scenes)) for group in self.meshes]
         return PlacedHands(stage, meshes, self.joints[kept], self.forearm[kept], self.size[kept])
 
+    def shifted(self, shift: Float[Tensor, "n 3"]) -> "PlacedHands":
+        rows = [torch.searchsorted(self.stage.scenes, group.scenes) for group in self.meshes]
+        meshes = [
+            replace(group, vertices=group.vertices + shift[row, None])
+            for group, row in zip(self.meshes, rows, strict=True)
+        ]
+        return replace(self, meshes=meshes, joints=self.joints + shift[:, None])
+
 
 class HandSampler:
-    def __init__(self, model: HandModel, object_library: ObjectLibrary, mix: SceneMix) -> None:
-        self._model, self._object_library, self._mix = model, object_library, mix
+    def __init__(
+        self,
+        model: HandModel,
+        object_library: ObjectLibrary,
+        mix: SceneMix,
+        recorded: RecordedPoses | None = None,
+    ) -> None:
+        self._model, self._object_library, self._mix, self._recorded = (
+            model,
+            object_library,
+            mix,
+            recorded,
+        )
         self._poses = PoseSampler(model)
         self._grasps = GraspSampler(model, self._poses, object_library)
         self._on_hand = model.on_hand[model.faces].any(1)
@@ -84,7 +104,7 @@ class HandSampler:
         )
 
     def place(
-        self, rng: Dice, stage: Stage, left: bool
+        self, rng: Dice, stage: Stage, left: bool, empty_handed: Tensor | None = None
     ) -> tuple[PlacedHands, Articulation, Holdings]:
         """Centre a hand on each spot; at a table, rest its lowest point at the spot's height."""
         count, model, habits = len(stage), self._model, self._poses.habits
@@ -92,15 +112,26 @@ class HandSampler:
         styles = rng.pick(odds, 1)[:, 0].masked_fill(
             rng.chance(self._mix.grasps, count), Style.GRASP
         )
+        fists = rng.optional(self._mix.fists, count) & (styles != Style.GRASP)
+        styles = styles.masked_fill(fists, Style.FIST)
         palm, forearm = _orientations(rng, stage, styles == Style.FLAT, self._mix.backs)
+        if fists.any():
+            # People tilt a closing hand back, or forward, and keep the forearm still.
+            tilt = fists[:, None] * rng.normal(0.45, count, 1) * rng.tensor([0, 0, 1])
+            palm = palm @ rotation_from_vector(tilt * ~stage.at_table[:, None])
         if left:
             palm = palm * rng.tensor([1, 1, -1])
         bend = rotvec_between(self._arm_axis, (forearm[:, None] @ palm)[:, 0])
         build = _build(rng, self._poses.sample(rng, styles), model.average_shape)
-        tries = (styles == Style.GRASP) & rng.chance(self._mix.held_things, count) & ~stage.bare
+        build = self._with_special_poses(rng, build, ~fists & (styles != Style.GRASP))
+        has_things = ~stage.bare if empty_handed is None else ~stage.bare & ~empty_handed
+        tries = (styles == Style.GRASP) & rng.chance(self._mix.held_things, count) & has_things
         pose, objects, holds = self._grasp(rng, build, tries)
+        stands = rng.optional(self._mix.standing, count) & holds & stage.at_table
+        palm, forearm = _stood_up(palm, forearm, objects, stage.up, stands)
         posed = model(replace(build, pose=pose, forearm=bend))
-        objects, shown = self._beside(rng, posed, objects, holds, ~stage.bare)
+        sight = (unit(stage.spot)[:, None] @ palm)[:, 0]
+        objects, shown = self._beside(rng, posed, sight, objects, holds, has_things)
 
         vertices = self._vary_forearms(rng, posed.vertices, bend, stage.bare) @ palm.mT
         joints = posed.joints @ palm.mT
@@ -126,6 +157,15 @@ class HandSampler:
         hands = PlacedHands(stage, meshes, joints + shift, forearm, size)
         return hands, articulation, Holdings(objects, holds)
 
+    def _with_special_poses(self, rng: Dice, build: HandParameters, free: Tensor) -> HandParameters:
+        pose = build.pose.clone()
+        rows = rng.optional(self._mix.recorded_poses, len(free)) & free
+        if self._recorded and rows.any():
+            pose[rows] = self._recorded.sample(rng, int(rows.sum()))
+        if (rows := rng.optional(self._mix.pinches, len(free)) & free).any():
+            pose[rows] = self._poses.pinch(rng, build[rows])
+        return replace(build, pose=pose)
+
     def _grasp(
         self, rng: Dice, build: HandParameters, tries: Tensor
     ) -> tuple[Tensor, Objects, Tensor]:
@@ -136,8 +176,7 @@ class HandSampler:
             torch.zeros_like(tries),
         )
         if tries.any():
-            rows = {name: x[tries] for name, x in vars(build).items() if x is not None}
-            grasps = self._grasps.sample(rng, HandParameters(**rows))
+            grasps = self._grasps.sample(rng, build[tries])
             holds[tries] = grasps.holds
             pose[holds] = grasps.pose[grasps.holds]
             for name, values in vars(grasps.objects).items():
@@ -145,18 +184,27 @@ class HandSampler:
         return pose, objects, holds
 
     def _beside(
-        self, rng: Dice, hands: PosedHand, objects: Objects, holds: Tensor, allowed: Tensor
+        self,
+        rng: Dice,
+        hands: PosedHand,
+        sight: Tensor,
+        objects: Objects,
+        holds: Tensor,
+        allowed: Tensor,
     ) -> tuple[Objects, Tensor]:
         """Put some objects that are not held near the fingers; and which objects show at all."""
         count = len(holds)
         room = objects.half_size.mean(1, keepdim=True) + rng.uniform(0.03, 0.1, count, 1)
         ahead = rng.around(rng.tensor([-1.0, -0.5, 0.3]).expand(count, 3), 0.7)
+        behind = rng.optional(self._mix.things_behind, count)
+        ahead = torch.where(behind[:, None], unit(sight + 0.3 * ahead), ahead)
         centre = torch.where(
             holds[:, None], objects.centre, hands.joints[:, 4::4].mean(1) + room * ahead
         )
         objects = replace(objects, centre=centre)
         clear = self._object_library.distance(objects, hands.joints).amin(1) > _CLEARANCE
-        return objects, holds | (allowed & clear & rng.chance(self._mix.things_near, count))
+        near = rng.chance(self._mix.things_near, count) | behind
+        return objects, holds | (allowed & clear & near)
 
     def _vary_forearms(self, rng: Dice, vertices: Tensor, bend: Tensor, cut: Tensor) -> Tensor:
         """Make forearms slender or stout, and end the `cut` ones a little behind the wrist."""
@@ -187,6 +235,17 @@ def _build(rng: Dice, pose: Tensor, average_shape: Tensor) -> HandParameters:
     )
 
 
+def _stood_up(
+    palm: Tensor, forearm: Tensor, objects: Objects, up: Tensor, wanted: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The palm and the forearm, turned to stand the object on end unless the arm would then dip."""
+    axis = (palm @ objects.rotation)[..., 0]
+    turn = rotation_from_vector(rotvec_between(axis * (axis * up).sum(1, True).sign(), up))
+    turned = (turn @ forearm[..., None])[..., 0]
+    stands = (wanted & ((turned * up).sum(1) > -0.1))[:, None]
+    return torch.where(stands[..., None], turn @ palm, palm), torch.where(stands, turned, forearm)
+
+
 def _orientations(rng: Dice, stage: Stage, flat: Tensor, backs: float) -> tuple[Tensor, Tensor]:
     """Each palm's rotation, and the direction of its forearm."""
     count, away = len(stage), unit(stage.spot)
@@ -196,13 +255,23 @@ def _orientations(rng: Dice, stage: Stage, flat: Tensor, backs: float) -> tuple[
         away * rng.tensor([1, -1, 1])[view, None], rng.tensor([[0.5], [0.5], [9]])[view]
     )
     heading = rng.around(stage.up, rng.tensor([[0.8], [0.9], [9]])[view])
+    if stage.from_head.any():
+        # One's own hand points away, and mostly shows its back or its thumb's side.
+        own = stage.from_head[:, None]
+        heading = torch.where(own, rng.around(away + 0.8 * stage.up, 0.4), heading)
+        back = torch.where(own, rng.around(stage.up - away + rng.tensor([1, 0, 0]), 0.9), back)
     in_air = orthonormal_basis(back, -heading)[..., [1, 0, 2]] * rng.tensor([1, 1, -1])
     # Seen straight down the arm, a hand is hidden; turn most of those round.
     hidden = ((in_air[..., 0] * away).sum(1) < -0.75) & rng.chance(0.9, count)
+    hidden &= ~stage.from_head
     in_air = torch.where(hidden[:, None, None], in_air * rng.tensor([-1, -1, 1]), in_air)
 
     # At a table: mostly palm down, tending to lift the thumb's side and the knuckles.
-    level = stage.level_frame(rng)[..., [1, 0, 2]] * rng.tensor([1, 1, -1])
+    level = stage.level_frame(rng)
+    level = torch.where(
+        stage.from_head[:, None, None], orthonormal_basis(stage.up, -heading), level
+    )
+    level = level[..., [1, 0, 2]] * rng.tensor([1, 1, -1])
     roll = torch.where(rng.chance(0.2, count), 1.5, 0.35)
     tilt = torch.stack(
         [rng.normal(roll, count) - 0.15, 0 * roll, rng.normal(0.27, count) - 0.12], dim=1

@@ -16,7 +16,7 @@ from topohand.synth.content.primitives import boxes, lathed
 from topohand.synth.dice import Dice, TensorBatch
 from topohand.synth.render.raster import Meshes
 
-BOX, CYLINDER, BOTTLE, FIRST_MESH = range(4)
+BOX, CYLINDER, BOTTLE, CUP, FIRST_MESH = range(5)
 WIDEST_GRIP = 0.085
 """Metres."""
 _PLAIN_ODDS, _MESH_SHARE = (0.55, 0.27, 0.18), 0.25
@@ -29,7 +29,17 @@ _PROFILES = {
         *((-1, 0), (-1, 1), (-1, 1), (_SHOULDER - 0.1, 1), (_SHOULDER, 0.9)),
         *((_SHOULDER + 0.12, _NECK), (1, _NECK), (1, _NECK), (1, 0)),
     ),
+    CUP: ((-1, 0), (-1, 0.85), (-1, 0.85), (1, 1), (1, 1), (1, 0.9), (-0.9, 0.8), (-0.9, 0)),
 }
+_HOUSEHOLD = (
+    (CUP, (0.07, 0.06), (0.14, WIDEST_GRIP), 3.0),
+    (BOTTLE, (0.14, 0.05), (0.28, 0.08), 1.5),
+    (CYLINDER, (0.008, 0.03), (0.025, 0.1), 2.0),  # lids
+    (CYLINDER, (0.008, 0.14), (0.025, 0.25), 1.0),  # plates
+    (BOTTLE, (0.12, 0.012), (0.3, 0.035), 1.5),  # tools with a handle
+    (CYLINDER, (0.1, 0.007), (0.25, 0.025), 1.0),  # pens and handles
+)
+"""The kind; the least length and width, in metres; the greatest; and how common it is."""
 _SPINS = 6
 """Steps in a quarter turn, which stand for all the turns of a round object."""
 SYMMETRIES = _SPINS * len(BOX_TURNS)
@@ -53,8 +63,13 @@ class ObjectLibrary:
     """Plain shapes mixed with `meshes` of varied size; or, if they are `known`, those alone."""
 
     def __init__(
-        self, device: torch.device, meshes: Sequence[ObjectMesh] = (), known: bool = False
+        self,
+        device: torch.device,
+        meshes: Sequence[ObjectMesh] = (),
+        known: bool = False,
+        household: float = 0.0,
     ) -> None:
+        self._household = 0.0 if known else household
         self._mesh_objects, self._known = [MeshObject.make(mesh, device) for mesh in meshes], known
         self._turns = torch.tensor(BOX_TURNS, dtype=torch.float32, device=device)
         angles = torch.arange(_SPINS, device=device) * (math.pi / 2 / _SPINS)
@@ -63,7 +78,7 @@ class ObjectLibrary:
         valid = torch.zeros(
             FIRST_MESH + len(meshes), _SPINS, len(BOX_TURNS), dtype=torch.bool, device=device
         )
-        valid[:, 0], valid[[CYLINDER, BOTTLE]] = True, True
+        valid[:, 0], valid[list(_PROFILES)] = True, True
         for kind, mesh_object in enumerate(self._mesh_objects if known else (), FIRST_MESH):
             valid[kind, 0] = mesh_object.symmetries()
         self._symmetries = valid.flatten(1)
@@ -77,6 +92,11 @@ class ObjectLibrary:
         size = longest * rng.log_uniform(0.3, 1.0, count, 3) ** rng.tensor([0, 1, 1])
         size[:, 2] = size[:, 2].minimum(rng.uniform(0.03, WIDEST_GRIP, count))
         size[:, 1] = torch.where(kind == BOX, size[:, 1], size[:, 2])
+        if (rows := rng.optional(self._household, count)).any():
+            kinds, least, most, odds = (rng.tensor(x) for x in zip(*_HOUSEHOLD, strict=True))
+            picked = rng.pick(odds, int(rows.sum()))
+            kind[rows] = kinds[picked].long()
+            size[rows] = rng.uniform(least[picked], most[picked], len(picked), 2)[:, [0, 1, 1]]
         half_size = size / 2
         for number, mesh_object in enumerate(self._mesh_objects):
             zoom = rng.uniform(1.0 if self._known else 0.45, 1.0, count, 1)

@@ -5,6 +5,8 @@ are tried for every hand, and the one that collides least is kept. Angles here a
 (flexion, abduction, twist) about each pivot's own axes.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -15,6 +17,9 @@ from topohand.synth.content.pose_priors import CLENCHED, CURLS, STRAIGHT, Habits
 from topohand.synth.dice import Dice
 
 _PINCHING_CURL = (46, 48, 11, 14)
+_TOWARDS_THUMB = (0.45, -0.55, 0.7)
+_DAMPING = 2e-4
+"""Metres for each degree."""
 _SIGNS = (
     (1, 0, 0, 0),
     (1, 1, 0, 0),
@@ -53,10 +58,12 @@ class PoseSampler:
         # A thumb that lies flat stays close to the plane of the palm.
         self._thumb_lift = joints[:, 2 : THUMB_TIP + 1, 1].amin(1).abs()
 
-    def sample(self, rng: Dice, styles: Int[Tensor, "n"]) -> Float[Tensor, "n 48"]:
-        """Poses of a right hand, with the palm unrotated."""
+    def sample(
+        self, rng: Dice, styles: Int[Tensor, "n"], partner: Int[Tensor, "n"] | None = None
+    ) -> Float[Tensor, "n 48"]:
+        """Poses of a right hand, with the palm unrotated. A thumb reaches for its `partner`."""
         rows = torch.arange(len(styles), device=rng.device)
-        partner = rng.pick([6, 2, 1, 0.7], len(styles))
+        partner = rng.pick([6, 2, 1, 0.7], len(styles)) if partner is None else partner
         tries = _finger_angles(rng, styles, self.habits[styles], partner)
         joints = self._joints(tries)
         best = _finger_overlap(joints).argmin(1)
@@ -65,6 +72,32 @@ class PoseSampler:
         options = self._thumb_options(rng, styles, partner, joints)
         overlap = _thumb_overlap(self._thumb_beads[options], joints).clamp(min=_SOFTNESS)
         return self._pose(fingers + self._thumbs[options[rows, overlap.argmin(1)]])
+
+    def pinch(self, rng: Dice, build: HandParameters) -> Float[Tensor, "n 48"]:
+        """Poses in which these hands' thumbs touch a fingertip, or have yet to close on it."""
+        count, device = len(build.pose), rng.device
+        rows, partner = torch.arange(count, device=device), rng.pick([3, 1.5, 1, 1], count)
+        pose = self.sample(rng, torch.full_like(rows, Style.PINCH), partner)
+        gap = rng.uniform(0.004, 0.011, count, 1)
+        gap += rng.chance(0.35, count, 1) * rng.uniform(0.0, 0.05, count, 1)
+        wanted = gap * rng.around(rng.tensor(_TOWARDS_THUMB).expand(count, 3), 0.3)
+
+        # Damped least squares, over the thumb's three freedoms and the finger's two.
+        moves = torch.zeros(6, count, PARTS, 3, device=device)
+        finger = torch.tensor(FINGER_PARTS[1:], device=device)[partner]
+        base, knuckle, _ = FINGER_PARTS[0]
+        moves[1, :, base, 0] = moves[2, :, base, 1] = moves[3, :, knuckle, 0] = 1
+        moves[4, rows, finger[:, 0], 0] = moves[5, rows, finger[:, 1], 0] = 1
+        moves[5, rows, finger[:, 2], 0] = 0.5
+        moves = self._pose(moves)
+        for _ in range(3):
+            joints = self._model(replace(build, pose=pose + moves)).joints
+            gaps = joints[:, :, THUMB_TIP] - joints[:, rows, 8 + 4 * partner]
+            slopes = (gaps[1:] - gaps[0]).transpose(0, 1)
+            normal = slopes @ slopes.mT + _DAMPING**2 * torch.eye(5, device=device)
+            degrees = torch.linalg.solve(normal, slopes @ (wanted - gaps[0])[..., None])
+            pose = pose + (degrees.clamp(-15, 15).transpose(0, 1) * moves[1:]).sum(0)
+        return pose
 
     def opposed(self, thumb_tip: Float[Tensor, "n 3"], spread: Float[Tensor, "n"]) -> Tensor:
         """Poses with straight fingers, `spread` from 0 to 1, and the thumb's tip near a point."""
@@ -94,7 +127,7 @@ class PoseSampler:
         )
         # A thumb meets a fingertip, leaves room for a held object, or lies over a curled finger.
         room = rng.uniform(0.0, 0.08, count, 1) * (grasps | opens) + 0.06 * opens
-        towards_thumb = rng.around(rng.tensor([0.45, -0.55, 0.7]).expand(count, 3), 0.3)
+        towards_thumb = rng.around(rng.tensor(_TOWARDS_THUMB).expand(count, 3), 0.3)
         at_tip = fingers[rows, partner, 3] + (room + 0.002) * towards_thumb
         curled = (fingers[:, :, 3, 0] + rng.normal(0.015, count, 4)).argmax(1)
         over_finger = fingers[rows, curled, 1:3].mean(1) + rng.tensor([0, -0.022, 0.008])

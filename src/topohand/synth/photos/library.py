@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -35,6 +35,7 @@ class _PhotoLabel(msgspec.Struct):
     hands: list[_HandLabel]
     doubtful: list[_Circle]
     faces: list[_Circle]
+    is_stretched: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class LabelledPhoto:
     is_background: bool
     """It shows no hand. Any other photo may show one that the labels miss."""
     is_portrait: bool = False
+    is_stretched: bool = False
+    """It has lost its aspect ratio, so only the pixels of its labels hold."""
     _halvings: list[np.ndarray] = field(default_factory=list)
 
     def hand_circles(self) -> Float[np.ndarray, "circles 3"]:
@@ -139,7 +142,10 @@ def _load(folder: Path, label: _PhotoLabel) -> LabelledPhoto:
     hands = np.reshape([hand.points for hand in label.hands], (-1, 21, 3))
     doubtful, faces = (np.reshape(circles, (-1, 3)) for circles in (label.doubtful, label.faces))
     is_left = [hand.is_left for hand in label.hands]
-    return LabelledPhoto(label.source, pixels, hands, is_left, doubtful, faces, label.is_background)
+    photo = LabelledPhoto(
+        label.source, pixels, hands, is_left, doubtful, faces, label.is_background
+    )
+    return replace(photo, is_stretched=label.is_stretched)
 
 
 def _portraits(photo: LabelledPhoto) -> list[LabelledPhoto]:
@@ -164,11 +170,11 @@ def _odds(photos: list[LabelledPhoto]) -> Tensor:
 
 
 def _worth(photo: LabelledPhoto) -> float:
-    """Nearly all the photos show a palm, and a network would take that for a sign of real hands."""
+    """Most of the photos show a palm, and a network would take that for a sign of real hands."""
     if photo.is_background:
         return 2 / 3 if photo.is_portrait else 1.0
     palm_shows = palm_area(photo.hands[0]) * (1 if photo.is_left[0] else -1) > 0.04
-    return 1.0 if palm_shows else 2.5
+    return 1.0 if palm_shows else 1.7
 
 
 def palm_area(hand: Float[np.ndarray, "21 3"]) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from topohand.synth.dice import Dice
 Images = Float[Tensor, "n 3 height width"]
 
 _TO_YUV = ((0.299, 0.587, 0.114), (-0.169, -0.331, 0.5), (0.5, -0.419, -0.081))
-_BLOCK = 8
+_BLOCK, _CROP_SIDE = 8, 160
 
 
 def simulate_color_sensor(rng: Dice, light: Images, harshness: float = 1.0) -> Images:
@@ -31,11 +32,13 @@ def simulate_color_sensor(rng: Dice, light: Images, harshness: float = 1.0) -> I
     images = _mixed(_colour_casts(rng, count), light) * unevenness
     images = _blurred(images, _lens_kernels(rng, count))
     faults: dict[Callable[[Dice, Tensor], Tensor], float] = {
-        _shaken: 0.07,
+        partial(_motion_blurred, longest=0.28 * harshness): 0.16,
         _curved: 0.35,
         _noisy: 0.35,
         _coarsened: 0.15,
         _compressed: 0.25,
+        _underexposed: 0.06,
+        _infrared: 0.09,
     }
     for fault, share in faults.items():
         if len(rows := rng.chance(share * harshness, count).nonzero()[:, 0]):
@@ -67,17 +70,45 @@ def _lens_kernels(rng: Dice, count: int) -> Tensor:
 
 def _blurred(images: Tensor, kernels: Tensor) -> Tensor:
     padded = functional.pad(images, (kernels.shape[1] // 2,) * 4, mode="replicate")
-    each = kernels.repeat_interleave(3, dim=0)[:, None]
+    each = kernels.repeat_interleave(images.shape[1], dim=0)[:, None]
     return functional.conv2d(padded.flatten(0, 1), each, groups=len(each)).view_as(images)
 
 
-def _shaken(rng: Dice, images: Tensor) -> Tensor:
-    count, line = len(images), torch.arange(-4.0, 5, device=rng.device)
-    angle = rng.uniform(0.0, math.pi, count, 1, 1)
-    along = line * angle.cos() + line[:, None] * angle.sin()
-    across = line[:, None] * angle.cos() - line * angle.sin()
-    streak = -(along / rng.uniform(1.5, 5.0, count, 1, 1)).square() - 2 * across.square()
-    return _blurred(images, streak.flatten(1).softmax(1).view_as(streak))
+def _motion_blurred(rng: Dice, images: Tensor, longest: float) -> Tensor:
+    """Streaks of up to `longest`, as a share of the smaller side, or of a crop's if less."""
+    count, _, height, width = images.shape
+    streak = rng.uniform(0.1, 1.0, count, 1) * (longest * min(height, width, _CROP_SIDE))
+    streak = streak * unit(rng.normal(1.0, count, 2)) * rng.tensor([2 / width, 2 / height])
+    identity = torch.eye(2, 3, device=rng.device)[None]
+    grid = functional.affine_grid(identity, [1, 1, height, width], align_corners=False)
+    # Each pass averages two shifted copies, so that three passes average eight.
+    for share in (1 / 4, 1 / 8, 1 / 16):
+        shift = share * streak[:, None, None]
+        ahead, behind = (
+            functional.grid_sample(images, places, padding_mode="border", align_corners=False)
+            for places in (grid + shift, grid - shift)
+        )
+        images = (ahead + behind) / 2
+    return images
+
+
+def _underexposed(rng: Dice, images: Tensor) -> Tensor:
+    count = len(images)
+    grain = rng.normal(rng.uniform(0.002, 0.01, count, 1, 1, 1), *images.shape)
+    return images * rng.log_uniform(0.08, 0.35, count, 1, 1, 1) + grain
+
+
+def _infrared(rng: Dice, images: Tensor) -> Tensor:
+    """A depth camera's grey stream, in which skin is as bright as in red, with projected dots."""
+    count, _, height, width = images.shape
+    spread = rng.uniform(0.6, 1.7, count, 1, 1)
+    density = rng.uniform(0.005, 0.016, count, 1, 1, 1) / spread[..., None] ** 2
+    radii = torch.arange(-4.0, 5, device=rng.device).square()
+    kernels = ((radii + radii[:, None]) / (-2 * spread**2)).exp()
+    dots = _blurred(rng.chance(density, count, 1, height, width).float(), kernels)
+    ambient, power = (rng.uniform(*x, count, 1, 1, 1) for x in ((0.35, 0.9), (0.4, 1.3)))
+    grain = rng.normal(rng.uniform(0.005, 0.035, count, 1, 1, 1), count, 1, height, width)
+    return (images[:, :1] * (ambient + power * dots) + grain).expand_as(images)
 
 
 def _curved(rng: Dice, images: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from topohand.evaluation.crop_centres import UP
 from topohand.geometry import rotation_from_vector, unit
 from topohand.geometry.box import CORNER_ORDERS
+from topohand.geometry.skeleton import hand_length
 from topohand.hand_model import HandModel
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
 from topohand.synth.color_samples import ColorCrops, normalise_scale
@@ -73,8 +74,9 @@ class AugmentedCrops:
 
     def color_crops(self) -> ColorCrops:
         joints = normalise_scale(self._crop, self._rows["joints"], self._rows["joints"])
+        sizes, labels = hand_length(self._crop.decode(joints)), (self._yes, ~self._yes)
         return ColorCrops(
-            self._layers(), joints, self._yes, self._yes, ~self._yes, self._looks_right
+            self._layers(), joints, sizes, self._yes.float(), *labels, self._looks_right
         )
 
     def articulation(self, hand_layer: HandModel) -> Articulation:

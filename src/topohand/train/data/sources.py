@@ -12,6 +12,7 @@ from topohand.hand_model import HandModel
 from topohand.io.object_meshes import ObjectMesh
 from topohand.runtime.networks import COLOR_DETECTOR, shipped
 from topohand.synth.content.objects import ObjectLibrary
+from topohand.synth.content.recorded_poses import read_poses
 from topohand.synth.photos.hard_negatives import HardNegative, find_hard_negatives
 from topohand.synth.photos.library import PhotoLibrary
 from topohand.synth.render.shading import Shader
@@ -31,12 +32,14 @@ class TrainingAssets:
     dataset: Dataset | None = None
     centres: str = "truth"
     cache: Path = Path("runs/cache")
+    poses: Path | None = None
 
 
 class DataSources:
     def __init__(self, mix: SceneMix, device: torch.device, assets: TrainingAssets) -> None:
-        object_library = ObjectLibrary(device, assets.meshes, assets.known)
-        self.scenes = SceneSampler(mix, device, assets.hand_model, object_library)
+        object_library = ObjectLibrary(device, assets.meshes, assets.known, mix.household)
+        poses = read_poses(assets.poses) if assets.poses else None
+        self.scenes = SceneSampler(mix, device, assets.hand_model, object_library, poses)
         self.photos = PhotoLibrary(assets.photos) if assets.photos else None
 
     @cached_property
