@@ -17,6 +17,7 @@ from topohand.images.crop import CropRule
 from topohand.nn.backbones import SmallResNet, TimmBackbone
 from topohand.nn.graph import GRAPH_CONVOLUTIONS, Adjacency, GraphConvolution
 from topohand.nn.heads import TopologyAwareHead
+from topohand.nn.landmark_trunk import LANDMARK_TRUNK, LandmarkTrunk
 from topohand.nn.transformer import (
     Block,
     CrossAttention,
@@ -34,7 +35,8 @@ class GraphformerConfig:
 
     crop: CropRule = CropRule(size=256, cube=0.28)
     backbone: str = "resnet50.a1_in1k"
-    """A timm model, or "small" for a plain ResNet of `small_widths`."""
+    """A timm model; "small" for a plain ResNet of `small_widths`; or, for colour, "mediapipe-trunk"
+    for the trunk of MediaPipe's landmark network."""
     small_widths: tuple[int, ...] = (24, 48, 96)
     width: int = 256
     heads: int = 8
@@ -54,7 +56,7 @@ class GraphformerConfig:
     finer_tokens: bool = False
     """Take tokens from the backbone's last stage but one, with the last stage added in."""
     frozen_stages: int = 0
-    """Keep this many of a timm backbone's first stages as they were on ImageNet."""
+    """Keep this many of a pretrained backbone's first stages as they are."""
     vote: bool = False
     """Place the joints by a vote of the tokens, and let the decoder refine them."""
     confidence: bool = False
@@ -85,6 +87,16 @@ class Estimate:
     confidence: Confidence | None = None
 
 
+def _backbone(
+    config: GraphformerConfig, channels: int, pretrained: bool
+) -> SmallResNet | TimmBackbone | LandmarkTrunk:
+    if config.backbone == "small":
+        return SmallResNet(channels, config.small_widths, stem_stride=3)
+    if config.backbone == LANDMARK_TRUNK:
+        return LandmarkTrunk(channels, config.frozen_stages)
+    return TimmBackbone(channels, config.backbone, pretrained, config.frozen_stages)
+
+
 class Graphformer(nn.Module):
     cells: Tensor
     positions: Tensor
@@ -94,11 +106,7 @@ class Graphformer(nn.Module):
     ) -> None:
         super().__init__()
         self.config, width = config, config.width
-        self.backbone = (
-            SmallResNet(channels, config.small_widths, stem_stride=3)
-            if config.backbone == "small"
-            else TimmBackbone(channels, config.backbone, pretrained, config.frozen_stages)
-        )
+        self.backbone = _backbone(config, channels, pretrained)
         stride = self.backbone.stride // (1 + config.finer_tokens)
         if config.crop.size % stride:
             raise InputError(f"the crop size must be a multiple of {stride}")

@@ -17,12 +17,13 @@ from torch.nn import functional
 from topohand.arrays import Float, UInt8
 from topohand.errors import InputError
 from topohand.geometry import orthonormal_basis
-from topohand.geometry.skeleton import HAND
+from topohand.geometry.skeleton import HAND, hand_length
 from topohand.hand_model.layer import JOINT_ORDER, KINEMATIC_TREE, OPEN_HAND, PARTS
 from topohand.images.crop import CropRule
 from topohand.nn.backbones import standardised
 from topohand.nn.graphformer import Estimate, Graphformer, GraphformerConfig
 from topohand.nn.heads import REFINEMENT, Vote
+from topohand.nn.landmark_trunk import LANDMARK_TRUNK, brightened
 from topohand.nn.transformer import perceptron
 
 
@@ -34,11 +35,23 @@ class HandGCNFormerMeshConfig(GraphformerConfig):
     width: int = 512
     hand_model: str = OPEN_HAND
     """The name of the model that the pose and shape are for. --hand-model sets it."""
+    length_head: bool = False
+    """Also give the hand's length, from which colour takes its distance. Not in the paper."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.confidence and not self.vote:
-            raise InputError("confidence needs vote, which places the joints that it judges")
+        if (self.confidence or self.length_head) and not self.vote:
+            raise InputError("confidence and length_head need vote, which places the joints")
+
+
+@dataclass(frozen=True)
+class HandLength:
+    """Joints in doubt have short bones, and a fist hides most of its own, so this is learnt."""
+
+    hand_length: Float[Tensor, "n"]
+    """Metres, if the hand is as far away as the crop supposes."""
+    length_error: Float[Tensor, "n"]
+    """Expected, as a share of that."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,7 @@ class MeshEstimate:
     fingers: Float[Tensor, "n 45"]
     shape: Float[Tensor, "n 10"]
     placed: Estimate | None
+    length: HandLength | None = None
 
 
 class HandGCNFormerMesh(Graphformer):
@@ -65,10 +79,13 @@ class HandGCNFormerMesh(Graphformer):
             self.first_pose = Vote(config.width, self.fine_width, len(tree), self.cells)
             part_joints = torch.tensor([JOINT_ORDER.index(part) for part in range(PARTS)])
             self.register_buffer("part_joints", part_joints, persistent=False)
+        if config.length_head:
+            self.length_head = perceptron(2 * config.width, config.width, 2)
         self._finish()
 
     def forward(self, color: UInt8[Tensor, "n size size 3"]) -> MeshEstimate:
-        memory, fine, _ = self._encode(standardised(color))
+        normalise = brightened if self.config.backbone == LANDMARK_TRUNK else standardised
+        memory, fine, _ = self._encode(normalise(color))
         start = None
         if self.config.vote:
             first_pose, vote_logits, start = self.first_pose(memory, fine)
@@ -77,11 +94,19 @@ class HandGCNFormerMesh(Graphformer):
         nodes, shape = features[..., :-1, :], self.shape_regressor(features[-1, :, -1]).float()
         outputs = self.head(nodes).float()
 
-        turns, placed = 0.25 * outputs[-1, ..., :6], None
+        turns, placed, length = 0.25 * outputs[-1, ..., :6], None, None
         if self.config.vote:
             turns, poses = turns[:, self.part_joints], first_pose + REFINEMENT * outputs[..., 6:]
             placed = Estimate(poses, first_pose, vote_logits, self._confidence(memory, nodes[-1]))
-        return MeshEstimate(palm_rotation(turns[:, 0]), turns[:, 1:, :3].flatten(1), shape, placed)
+            length = self._length(features[-1], poses[-1]) if self.config.length_head else None
+        palm, fingers = palm_rotation(turns[:, 0]), turns[:, 1:, :3].flatten(1)
+        return MeshEstimate(palm, fingers, shape, placed, length)
+
+    def _length(self, features: Tensor, joints: Tensor) -> HandLength:
+        summary = torch.cat([features[:, :-1].mean(1), features[:, -1]], dim=1)
+        correction, doubt = self.length_head(summary).float().unbind(1)
+        of_bones = hand_length(joints.detach()) * (self.config.crop.cube / 2)
+        return HandLength(of_bones * (0.1 * correction).exp(), 0.03 * (0.5 * doubt).exp())
 
 
 def palm_rotation(outputs: Float[Tensor, "n 6"]) -> Float[Tensor, "n 3 3"]:

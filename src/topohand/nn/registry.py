@@ -43,7 +43,7 @@ def named_outputs(
     if isinstance(output, Estimate):
         return {"joints": output.poses[-1]} | _tensors(output.confidence)
     if isinstance(output, MeshEstimate) and output.placed:
-        return _tensors(output) | named_outputs(output.placed)
+        return _tensors(output) | named_outputs(output.placed) | _tensors(output.length)
     if isinstance(output, HandObjectEstimate):
         named = _tensors(output) | _tensors(output.mesh)
         return {name: values for name, values in named.items() if name not in _FOR_TRAINING}
@@ -59,8 +59,11 @@ def rebuild(network: Network) -> nn.Module:
     """The torch network that a weights file was exported from."""
     build, config_type = _NETWORKS[network.card["role"]]
     module = build(msgspec.convert(network.card["model"], config_type))
-    stored = {tensor.name: tensor for tensor in onnx.load(network.path).graph.initializer}
+    initializers = onnx.load(network.path).graph.initializer
+    stored = {x.name: torch.tensor(onnx.numpy_helper.to_array(x)) for x in initializers}
     for name, weight in module.state_dict().items():
-        if weight.is_floating_point():
-            weight.copy_(torch.tensor(onnx.numpy_helper.to_array(stored[name])))
+        if f"{name}_quantized" in stored and name not in stored:
+            weight.copy_(stored[f"{name}_quantized"] * stored[f"{name}_scale"].view(-1, 1, 1, 1))
+        elif weight.is_floating_point():
+            weight.copy_(stored[name])
     return module.eval()

@@ -82,7 +82,8 @@ class Checkpoint:
 
     def restore_optimisers(self, optimisers: list[Optimizer]) -> None:
         for number, optimiser in enumerate(optimisers):
-            saved, weights = optimiser.state_dict(), optimiser.param_groups[0]["params"]
+            saved = optimiser.state_dict()
+            weights = [weight for group in optimiser.param_groups for weight in group["params"]]
             for key, value in self._under(f"optimiser{number}/").items():
                 index, name = key.split("/")
                 weight = weights[int(index)]

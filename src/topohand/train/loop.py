@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from topohand.errors import InputError
+from topohand.nn.landmark_trunk import LandmarkTrunk
 from topohand.nn.registry import rebuild
 from topohand.runtime.networks import Network, skeleton_of
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
@@ -17,6 +19,7 @@ from topohand.train.data.batches import Batches
 from topohand.train.data.sources import TrainingAssets
 from topohand.train.distributed import ProcessGroup
 from topohand.train.log import Log
+from topohand.train.quantisation import frozen_stages_in_int8
 from topohand.train.recipes.base import Recipe
 
 _LARGEST_GRADIENT = 5.0
@@ -42,7 +45,9 @@ class Trainer:
             mixed_precision,
         )
         torch.manual_seed(recipe.seed)
-        self.network = recipe.network(pretrained).to(process_group.device)
+        # Dead channels fade into denormal numbers, which slow a CPU several times.
+        torch.set_flush_denormal(True)
+        self.network: Any = recipe.network(pretrained).to(process_group.device)
         self.network.to(memory_format=torch.channels_last)
         # Every batch has one shape, so on a GPU the kernels can be fused and replayed.
         self._forward: Callable = self.network
@@ -51,6 +56,9 @@ class Trainer:
         self.optimisers = recipe.optimisation.build(self.network)
         self._batches = Batches(recipe, process_group, assets)
         self.step, self.seconds = 0, 0.0
+        # The weights may yet be replaced, so the frozen stages are converted at the first step.
+        has_trunk = isinstance(self.network.backbone, LandmarkTrunk)
+        self._awaits_int8 = has_trunk and process_group.device.type == "cpu"
 
     @property
     def progress(self) -> float:
@@ -70,6 +78,9 @@ class Trainer:
         """Learn from one batch. Returns the terms of the loss."""
         recipe, process_group, began = self.recipe, self.process_group, time.perf_counter()
         images, batch = self._batches.at(self.step)
+        if self._awaits_int8:
+            trunk, self._awaits_int8 = self.network.backbone, False
+            trunk.run_frozen = frozen_stages_in_int8(trunk, self.network.config.crop)
         with torch.autocast(
             process_group.device.type, torch.bfloat16, enabled=self.mixed_precision
         ):
@@ -90,7 +101,9 @@ class Trainer:
                 "Lower the learning rate"
             )
         for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = recipe.optimisation.rate(self.step, self.progress)
+            for group in optimiser.param_groups:
+                rate = recipe.optimisation.rate(self.step, self.progress)
+                group["lr"] = rate * group.get("share", 1)
             optimiser.step()
 
         # The process group keeps one clock, so that all its members stop at the same step.

@@ -1,10 +1,10 @@
 """Optimisers and learning-rate schedules."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from topohand.train.muon import Muon
 
@@ -22,8 +22,10 @@ class Optimisation:
     """"linear" falls to 0 over the last 70%; "paper" falls tenfold at epochs 30 and 37 of 40,
     as HandGCNFormer's does; "late-drop" falls tenfold halfway through HOT-Net's second stage."""
     warm_up_steps: int = 100
+    backbone_rate: float = 1.0
+    """The backbone's learning rate, as a share of the rest's. It needs "muon"."""
 
-    def build(self, network: nn.Module) -> list[torch.optim.Optimizer]:
+    def build(self, network: Any) -> list[torch.optim.Optimizer]:
         rate, decay = self.learning_rate, self.weight_decay
         weights = [weight for weight in network.parameters() if weight.requires_grad]
         if self.method == "adamw":
@@ -33,8 +35,16 @@ class Optimisation:
         matrices = [matrix for matrix in matrices if matrix.requires_grad]
         taken = set(matrices)
         others = [weight for weight in weights if weight not in taken]
-        adam = torch.optim.AdamW(others, rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
-        return [Muon(matrices, rate, decay), adam]
+        slow = set(network.backbone.parameters()) if self.backbone_rate != 1 else set()
+
+        def groups(members: list[Tensor]) -> list[dict[str, Any]]:
+            usual, tuned = [x for x in members if x not in slow], [x for x in members if x in slow]
+            return [{"params": usual}] + [{"params": tuned, "share": self.backbone_rate}] * bool(
+                tuned
+            )
+
+        adam = torch.optim.AdamW(groups(others), rate, (0.9, 0.98), weight_decay=0, fused=True)
+        return [Muon(groups(matrices), rate, decay), adam]
 
     def rate(self, step: int, progress: float) -> float:
         """The learning rate once a share `progress` of the budget is spent."""

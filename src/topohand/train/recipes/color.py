@@ -2,17 +2,22 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from topohand.errors import InputError
 from topohand.geometry.skeleton import SkeletonName
 from topohand.hand_model import HandModel
+from topohand.images.projector_dots import without_projector_dots
 from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, ColorVotes
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
+from topohand.nn.landmark_trunk import LANDMARK_TRUNK
+from topohand.nn.registry import rebuild
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
-from topohand.runtime.networks import COLOR_DETECTOR, COLOR_ESTIMATOR
+from topohand.runtime.networks import COLOR_DETECTOR, COLOR_ESTIMATOR, shipped
 from topohand.synth import color_samples
 from topohand.synth.color_samples import ColorCrops, Patches, composite
 from topohand.synth.content.hands import Articulation
@@ -24,9 +29,9 @@ from topohand.train.data.sources import DataSources
 from topohand.train.recipes import color_losses, losses
 from topohand.train.recipes.base import DatasetRecipe, Recipe, check_has_our_joints
 
-_RENDERED_NEGATIVES, _PHOTOGRAPHED_NEGATIVES = 0.04, 0.12
-_PHOTOS_TO_A_HARD_NEGATIVE = 5
-_CROP_HARSHNESS, _PATCH_HARSHNESS = 0.65, 0.4
+_RENDERED_NEGATIVES, _PHOTOGRAPHED_NEGATIVES = 0.03, 0.05
+_PHOTOS_TO_A_HARD_NEGATIVE = 7
+_CROP_HARSHNESS, _PATCH_HARSHNESS = 0.65, 0.55
 """The detector sees images shrunk, which hides most of their faults."""
 
 
@@ -35,7 +40,7 @@ class ColorRecipe(Recipe):
     photo_share: float = 0.0
     """The share of each batch that is cut from --photos."""
     imagenet_start: bool = True
-    """Download the backbone's ImageNet weights to start from."""
+    """Start from the backbone's pretrained weights: timm's, or the shipped MediaPipe trunk."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,7 +83,11 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
             raise InputError("photos have joints but no mesh, so a photo share needs vote")
 
     def network(self, pretrained: bool = False) -> HandGCNFormerMesh:
-        return HandGCNFormerMesh(self.model, pretrained and self.imagenet_start)
+        network = HandGCNFormerMesh(self.model, pretrained and self.imagenet_start)
+        if pretrained and self.imagenet_start and self.model.backbone == LANDMARK_TRUNK:
+            source: Any = rebuild(shipped(COLOR_ESTIMATOR))
+            network.backbone.load_state_dict(source.backbone.state_dict())
+        return network
 
     def render(self, rng: Dice, sources: DataSources, count: int) -> MeshBatch:
         scenes = sources.scenes.sample(rng, count - self._photo_count(count))
@@ -109,7 +118,10 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
                 count -= hard_negatives
             crops += color_samples.cut_color_crops(rng, library, count, rule, *confusions)
         images = composite(rng, crops.layers, sources.shader, _CROP_HARSHNESS)
-        return images, replace(rendered, crops=crops)
+        cleaned = [without_projector_dots(image) for image in images.cpu().numpy()]
+        images = torch.from_numpy(np.stack(cleaned)).to(images.device)
+        shows = color_samples.in_frame(images, crops.joints[..., :2]).float().mean(1) > 0.45
+        return images, replace(rendered, crops=replace(crops, has_hand=crops.has_hand & shows))
 
     def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "MeshRecipe":
         check_has_our_joints(skeleton)
@@ -149,7 +161,9 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
                 errors = half_cube * torch.linalg.norm(placed.poses[-1] - crops.joints, dim=-1)
                 terms |= losses.confidence_loss(placed.confidence, errors, crops)
                 # Only faint marks tell a palm from a back, so the side is slow to learn.
-                terms["side"] = 3 * terms["side"]
+                terms["side"] = 2 * terms["side"]
+        if output.length:
+            terms |= color_losses.length_loss(output.length, crops)
         return terms
 
 
@@ -177,9 +191,9 @@ class ColorDetectorRecipe(ColorRecipe):
         if count := self._photo_count(count):
             library, lengths = self._library(sources), self.model.lengths
             patches = patches + color_samples.cut_patches(rng, library, count, self.patch, lengths)
-        return _as_mosaics(
-            composite(rng, patches.layers, sources.shader, _PATCH_HARSHNESS)
-        ), patches
+        images = composite(rng, patches.layers, sources.shader, _PATCH_HARSHNESS)
+        shows = color_samples.in_frame(images, patches.centres * (2 / self.patch) - 1)
+        return _as_mosaics(images), replace(patches, is_sure=patches.is_sure & shows)
 
     def loss(self, network: ColorDetector, output: ColorVotes, batch: Patches) -> losses.Terms:
         cells = self.patch // network.stride

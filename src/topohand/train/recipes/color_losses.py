@@ -7,14 +7,13 @@ from topohand.geometry import length
 from topohand.hand_model import HandModel
 from topohand.nn.color_detector import ColorDetector, ColorVotes
 from topohand.nn.graphformer import Estimate
-from topohand.nn.handgcnformer_mesh import MeshEstimate
+from topohand.nn.handgcnformer_mesh import HandLength, MeshEstimate
 from topohand.synth.color_samples import ColorCrops, Patches
 from topohand.synth.content.hands import Articulation
 from topohand.train.recipes.losses import Terms, cross_entropy, mean_where, voter_pixels
 
-_DEPTH_WEIGHTS = (0.25, 0.7)
-"""On an error in depth against one across the image: in a photo, whose labels are themselves a
-model's guess, and where they are exact."""
+_DEPTH_WEIGHT = 0.7
+"""On an error in depth, against one across the image."""
 _VOTING_RADIUS, _SPARED_RADIUS = 0.2, 0.42
 """In hand lengths from a hand's centre: cells that must vote for it, and cells that may."""
 _TRUST_IN_PHOTOS = 0.4
@@ -44,7 +43,7 @@ def mesh_loss(
 def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> Terms:
     """Centimetres. Depth counts apart, or its larger errors would drown the others."""
     misses = torch.cat([estimate.first_pose[None], estimate.poses]) - batch.joints
-    weight = misses.new_tensor(_DEPTH_WEIGHTS)[batch.is_exact.long()]
+    weight = _DEPTH_WEIGHT * batch.depth_trust
     across, along = length(misses[..., :2]).mean(2), weight * misses[..., 2].abs().mean(2)
     terms = {
         "across": across[-1],
@@ -52,6 +51,14 @@ def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> T
         "earlier_poses": 0.7 * (across + along)[:-1].mean(0),
     }
     return {name: 100 * half_cube * mean_where(batch.has_hand, x) for name, x in terms.items()}
+
+
+def length_loss(estimate: HandLength, batch: ColorCrops) -> Terms:
+    """The likelihood of a Laplace distribution, over the logarithm of the length."""
+    counted = batch.has_hand & (batch.length > 0)
+    miss = (estimate.hand_length / batch.length.clamp(min=0.01)).log().abs()
+    surprise = miss.detach() / estimate.length_error + (30 * estimate.length_error).log()
+    return {"length": mean_where(counted, 8 * miss + 0.1 * surprise)}
 
 
 def color_detector_loss(votes: ColorVotes, batch: Patches, lengths: tuple[float, float]) -> Terms:
