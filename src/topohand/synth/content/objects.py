@@ -19,7 +19,7 @@ from topohand.synth.render.raster import Meshes
 BOX, CYLINDER, BOTTLE, CUP, FIRST_MESH = range(5)
 WIDEST_GRIP = 0.085
 """Metres."""
-_PLAIN_ODDS, _MESH_SHARE = (0.55, 0.27, 0.18), 0.25
+_PLAIN_ODDS, _MESH_SHARE = (0.55, 0.27, 0.18, 0.0), 0.25
 _SHOULDER, _NECK = 0.45, 0.4
 """Of a bottle, in its half length and its radius."""
 # Along the axis, then radius; a ring is doubled where the surface has an edge.
