@@ -72,14 +72,17 @@ class LabelledPhoto:
 
 
 class PhotoLibrary:
-    def __init__(self, folder: Path) -> None:
+    """The photos to train on; or the few that are `held_out` of training, to calibrate on."""
+
+    def __init__(self, folder: Path, held_out: bool = False) -> None:
         remedy = "give the folder that scripts/label_photos.py wrote"
         try:
             text = (folder / "labels.json").read_bytes()
             labels = msgspec.json.decode(text, type=list[_PhotoLabel])
         except (FileNotFoundError, msgspec.DecodeError) as error:
             raise InputError(f"{folder}: holds no labels of photos; {remedy}") from error
-        self.photos = photos = [_load(folder, label) for label in labels]
+        kept = (x for index, x in enumerate(labels, 1) if _is_held_out(x, index) == held_out)
+        self.photos = photos = [_load(folder, label) for label in kept]
         self.with_hands = [photo for photo in photos if len(photo.hands)]
         self.backdrops = [photo for photo in photos if photo.is_background]
         self.backdrops += [portrait for photo in photos for portrait in _portraits(photo)]
@@ -132,6 +135,10 @@ def cut_all(
     views = zip(photos, matrices.double().cpu().numpy(), strict=True)
     pieces = np.stack([photo.cut(matrix, size, border) for photo, matrix in views])
     return torch.from_numpy(pieces).to(matrices.device).permute(0, 3, 1, 2).contiguous() / 255
+
+
+def _is_held_out(label: _PhotoLabel, number: int) -> bool:
+    return number % (7 if label.is_background else 30) == 0
 
 
 def _load(folder: Path, label: _PhotoLabel) -> LabelledPhoto:
