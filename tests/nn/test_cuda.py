@@ -21,9 +21,9 @@ each_network = pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.onnx")), i
 
 
 def images_for(network, count):
-    side = network.card["model"].get("crop", {"size": 64})["size"]
+    side = 64 if network.card.is_detector else network.card.crop.size
     random = np.random.default_rng(0)
-    if network.card["role"].startswith("depth"):
+    if network.card.role.startswith("depth"):
         return random.uniform(0.3, 1, (count, side, side)).astype(np.float32)
     return random.integers(0, 256, (count, side, side, 3), np.uint8)
 

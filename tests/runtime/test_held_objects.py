@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 import trimesh
@@ -13,7 +14,7 @@ from tests.support import staging
 from topohand import HandTracker, InputError
 from topohand.geometry.box import KnownObject
 from topohand.images.color import ColorImage
-from topohand.images.crop import Crop, CropRule
+from topohand.images.crop import Crop
 from topohand.images.depth import DepthImage
 from topohand.runtime.estimator import HandROI
 from topohand.runtime.held_objects import Box, estimate_object, smooth_box
@@ -30,15 +31,15 @@ CAMERA_OPTION = ("--camera", f"{CAMERA.fx},{CAMERA.fy},{CAMERA.cx},{CAMERA.cy}")
 def told(corners, depth=None, known=()):
     """The box when the network answers `corners`."""
     network = ModelSet().objects
-    crop = Crop.look_at(
-        CropRule(**network.card["model"]["crop"]), HAND.centre, HAND.heading, np.array(False)
-    )
+    crop = Crop.look_at(network.card.crop, HAND.centre, HAND.heading, np.array(False))
     outputs = {
         "pose": crop.encode(corners),
         "holds_logit": 3.0,
         "identity_logits": np.arange(len(known)),
     }
-    card = {"model": network.card["model"] | {"known_objects": [vars(x) for x in known]}}
+    card = msgspec.structs.replace(
+        network.card, model=network.card.model | {"known_objects": [vars(x) for x in known]}
+    )
     color = ColorImage(np.zeros((480, 640, 3), "u1"), staging.CAMERA)
     image = None if depth is None else DepthImage.checked(depth, staging.CAMERA)
     return estimate_object(replace(network, card=card, run=lambda _: outputs), color, image, HAND)
@@ -69,7 +70,7 @@ def test_depth_fixes_the_distance_and_the_size():
 def test_a_known_object_has_its_own_size():
     known = [
         KnownObject(name, (0, 0, 0), size, (0,))
-        for name, size in (("a", (1, 1, 1)), ("b", tuple(SIZE)))
+        for name, size in (("a", (1, 1, 1)), ("b", tuple(SIZE.tolist())))
     ]
     box = told(SIGNS * SIZE * 0.8 + CENTRE, known=known)
     assert (box.known.name, box.size.tolist()) == ("b", SIZE.tolist())

@@ -30,7 +30,7 @@ def joints_by(weights, kind):
 @pytest.mark.parametrize("name", ["air", "table", "empty", "rgbd-table", "color-dark", "grasps"])
 def test_the_shipped_weights_score_what_their_cards_say(name):
     files = SHIPPED.glob(f"{TEST_SETS[name].subject}-*.onnx")
-    stored, *others = (Network.load(file).card["scores"][name] for file in files)
+    stored, *others = (Network.load(file).card.scores[name] for file in files)
     assert all(other == stored for other in others)
     assert score(None, name, stored["frames"]) == pytest.approx(stored, rel=0.03, abs=0.02)
 
@@ -52,7 +52,7 @@ def test_exporting_the_shipped_networks_again_changes_nothing(tmp_path, kind, pr
 
 def test_uncertainty_is_within_a_fifth_of_the_error_on_every_rendered_set():
     cards = [Network.load(file).card for file in SHIPPED.glob("*.onnx")]
-    sets = {name: x for card in cards for name, x in card["scores"].items() if name != "empty"}
+    sets = {name: x for card in cards for name, x in card.scores.items() if name != "empty"}
     ratios = {name: x["uncertainty_mm"] / x["error_mm"] for name, x in sets.items()}
     assert ratios == pytest.approx(dict.fromkeys(TEST_SETS.keys() - {"empty"}, 1), abs=0.2)
 
@@ -74,8 +74,13 @@ def test_unusable_weights_are_refused(tmp_path):
         path.write_bytes(content)
         assert_refused(path, "damaged")
     model = onnx.load(source)
-    newer = json.dumps(Network.load(source).card | {"format_version": 99})
-    for properties, cause in (({}, "not topohand weights"), ({"topohand": newer}, "newer")):
+    newer = json.dumps({"format_version": 99, "role": ["of", "another", "type"]})
+    for properties, cause in (
+        ({}, "not topohand weights"),
+        ({"topohand": "{"}, "damaged"),
+        ({"topohand": '{"format_version": 1}'}, "damaged"),
+        ({"topohand": newer}, "weights.onnx: written by a newer"),
+    ):
         onnx.helper.set_model_props(model, properties)
         onnx.save(model, path)
         assert_refused(path, cause)

@@ -173,9 +173,9 @@ def test_train_export_and_predict(topohand, tmp_path):
     )
     (report,) = topohand("export", tmp_path, "--frames", 1).rows
     card = Network.load(tmp_path / "depth-estimator.onnx").card
-    assert card["model"]["crop"]["size"] == 64
-    assert card["trained"]["steps"] == 2
-    assert card["scores"] == report["scores"]
+    assert card.crop.size == 64
+    assert card.trained.steps == 2
+    assert card.scores == report["scores"]
 
     depth = staging.millimetres(staging.hand())
     (shipped,), (own,) = (

@@ -24,7 +24,8 @@ from topohand.evaluation.runner import BenchmarkRunner
 from topohand.hand_model import HandModel
 from topohand.io.atomic import atomic_write
 from topohand.io.mano import read_mano
-from topohand.runtime.networks import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, SHIPPED
+from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR
+from topohand.runtime.networks import SHIPPED
 
 _MAP_FRAMES = 32
 

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 import tyro
 
 from topohand.nn.cuda import has_fast_bfloat16, uses_cuda
-from topohand.runtime.networks import OBJECT_ESTIMATOR, SHIPPED
+from topohand.runtime.card import OBJECT_ESTIMATOR
+from topohand.runtime.networks import SHIPPED
 from topohand.train.data.augmentation import Augmentation
 from topohand.train.distributed import ProcessGroup, init_distributed
 from topohand.train.loop import is_finished, train

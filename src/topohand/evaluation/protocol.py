@@ -80,12 +80,10 @@ def read_method(dataset: Dataset, path: Path, labels: Labels) -> MethodResult:
 
 
 def estimator_in(model: Path, hand_model: HandModel) -> Network:
-    networks = [
-        x for x in map(Network.load, weights_files(model)) if x.card["role"].endswith("estimator")
-    ]
+    networks = [x for x in map(Network.load, weights_files(model)) if not x.card.is_detector]
     if len(networks) != 1:
         raise InputError(f"{model}: holds {len(networks)} estimators; give the file of one")
-    if "hand_model" in networks[0].card["model"]:
+    if networks[0].card.traits.hand_model:
         check_hand_model(networks[0], hand_model)
     return networks[0]
 

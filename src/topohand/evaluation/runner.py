@@ -14,10 +14,11 @@ from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH, SKELETONS, WRIST, ha
 from topohand.hand_model.fitting import MeshFitter, MeshHints
 from topohand.hand_model.layer import REACH_FROM_WRIST, HandModel
 from topohand.images.color import ColorImage
-from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop, CropRule
+from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
 from topohand.images.depth import DepthImage
+from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR
 from topohand.runtime.estimator import AnyImage, HandROI, run_on_crop
-from topohand.runtime.networks import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, Network, skeleton_of
+from topohand.runtime.networks import Network
 
 _MAP_FRAMES, _MAP_RIDGE = 1000, 1e-5
 _BLIND_GUESS = np.array([0.0, 0.0, 0.5])
@@ -42,13 +43,13 @@ class BenchmarkRunner:
     def __init__(self, network: Network, hand_model: HandModel, benchmark: Benchmark) -> None:
         self.network, self._benchmark = network, benchmark
         card, self._hand_model = network.card, hand_model.without_forearm()
-        self._config, data = card["model"], card["recipe"].get("data")
-        self.reads_color = card["role"] != DEPTH_ESTIMATOR
-        self.skeleton = SKELETONS[skeleton_of(card)]
-        self.sees_whole_frame = bool(self._config.get("whole_frame"))
+        self._traits, data = card.traits, card.recipe.get("data")
+        self.reads_color = card.role != DEPTH_ESTIMATOR
+        self.skeleton = SKELETONS[card.traits.skeleton]
+        self.sees_whole_frame = card.traits.whole_frame
         self._trained_on = data["name"] if data else ""
         self._needs_upright = not data or data["augmentation"]["roll"] < pi
-        self._fitter = MeshFitter(hand_model) if card["role"] == COLOR_ESTIMATOR else None
+        self._fitter = MeshFitter(hand_model) if card.role == COLOR_ESTIMATOR else None
 
     def check_unseen(self, fold: Dataset) -> None:
         """A fold's test subject is in the training set of every other fold."""
@@ -94,7 +95,7 @@ class BenchmarkRunner:
 
     def true_crops(self, dataset: Dataset, count: int) -> np.ndarray:
         """Depth crops of test frames, aimed by their labels."""
-        chosen, rule = _some_labelled(dataset.open("test"), count), CropRule(**self._config["crop"])
+        chosen, rule = _some_labelled(dataset.open("test"), count), self.network.card.crop
         centres, crops = Centres("truth", dataset, "test", chosen), []
         for sample in chosen:
             image = sample.image(color=False)
@@ -115,7 +116,7 @@ class BenchmarkRunner:
         )
 
     def _estimate_hand(self, image: AnyImage, roi: HandROI) -> Prediction:
-        is_object_network = "points" in self._config
+        is_object_network = self._traits.points is not None
         crop, outputs = run_on_crop(
             self.network, image, replace(roi, is_left=False) if is_object_network else roi
         )
@@ -137,7 +138,7 @@ class BenchmarkRunner:
 
     def _whole_frame(self, image: AnyImage, sample: Sample) -> Prediction:
         assert isinstance(image, ColorImage)
-        rule = CropRule(**self._config["crop"])
+        rule = self.network.card.crop
         outputs = self.network.run(image.resized(rule.size, rule.size).values)
         points = outputs["pose"] * (rule.cube / 2) + WHOLE_FRAME_ORIGIN
         return self._hand_and_object(points, outputs, np.eye(3), sample.is_left)
@@ -146,7 +147,7 @@ class BenchmarkRunner:
         self, points: np.ndarray, outputs: dict, turn: np.ndarray, is_left: bool
     ) -> Prediction:
         """HOT-Net's mesh branch knows only right hands."""
-        kind = self._config["points"]
+        kind = self._traits.points
         mesh_joints = (
             self._posed(outputs, turn).joints if "palm" in outputs and not is_left else None
         )
@@ -172,7 +173,7 @@ class BenchmarkRunner:
             return prediction
         wrist, own = sample.joints[WRIST], prediction.joints[WRIST]
         # A hand layer knows its own size; any other hand grows with its distance.
-        scale = wrist[2] / own[2] if self._config["vote"] else 1.0
+        scale = wrist[2] / own[2] if self._traits.vote else 1.0
         return prediction.moved(scale, wrist - scale * own)
 
 

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from topohand.errors import InputError
 from topohand.nn.registry import named_outputs, rebuild
 from topohand.runtime.batching import BatchBackend
-from topohand.runtime.networks import OBJECT_ESTIMATOR, Network
+from topohand.runtime.card import OBJECT_ESTIMATOR
+from topohand.runtime.networks import Network
 
 _CALLS_BEFORE_CAPTURE, _MOST_GRAPHS = 3, 16
 """A folder of photos may show the detector a new shape each time, and every graph holds memory."""
@@ -89,10 +90,10 @@ class Accelerated:
 
 
 def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBackend:
-    role, model = network.card["role"], network.card["model"]
+    card = network.card
     # A crop aimed a hair away takes other pixels, which turns rounding into millimetres. So only
     # a network that has the last word may round to half precision.
-    aims_crops = role.endswith("detector") or (role != OBJECT_ESTIMATOR and model["confidence"])
+    aims_crops = card.is_detector or (card.role != OBJECT_ESTIMATOR and card.traits.confidence)
     return Accelerated(rebuild(network), device, not aims_crops, compiled).on_arrays
 
 

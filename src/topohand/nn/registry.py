@@ -17,21 +17,14 @@ from topohand.nn.graphformer import Estimate
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
 from topohand.nn.hot_net import HandObjectEstimate, HOTNet, HOTNetConfig
-from topohand.runtime.networks import (
-    COLOR_DETECTOR,
-    COLOR_ESTIMATOR,
-    DEPTH_DETECTOR,
-    DEPTH_ESTIMATOR,
-    OBJECT_ESTIMATOR,
-    Network,
-)
+from topohand.runtime.networks import Network
 
-_NETWORKS: dict[str, tuple[Callable[..., nn.Module], type]] = {
-    DEPTH_DETECTOR: (Detector, DetectorConfig),
-    DEPTH_ESTIMATOR: (HandGCNFormer, HandGCNFormerConfig),
-    COLOR_DETECTOR: (ColorDetector, ColorDetectorConfig),
-    COLOR_ESTIMATOR: (HandGCNFormerMesh, HandGCNFormerMeshConfig),
-    OBJECT_ESTIMATOR: (HOTNet, HOTNetConfig),
+_ARCHITECTURES: dict[str, tuple[Callable[..., nn.Module], type]] = {
+    "depth-detector": (Detector, DetectorConfig),
+    "handgcnformer": (HandGCNFormer, HandGCNFormerConfig),
+    "color-detector": (ColorDetector, ColorDetectorConfig),
+    "handgcnformer-mesh": (HandGCNFormerMesh, HandGCNFormerMeshConfig),
+    "hot-net": (HOTNet, HOTNetConfig),
 }
 _FOR_TRAINING = ("pixels", "context", "memory", "vote_logits", "reference")
 
@@ -55,10 +48,15 @@ def _tensors(record: Any) -> dict[str, Tensor]:
     return {name: member for name, member in members.items() if isinstance(member, Tensor)}
 
 
+def architecture_of(module: nn.Module) -> str:
+    (name,) = (name for name, (build, _) in _ARCHITECTURES.items() if type(module) is build)
+    return name
+
+
 def rebuild(network: Network) -> nn.Module:
     """The torch network that a weights file was exported from."""
-    build, config_type = _NETWORKS[network.card["role"]]
-    module = build(msgspec.convert(network.card["model"], config_type))
+    build, config_type = _ARCHITECTURES[network.card.architecture]
+    module = build(msgspec.convert(network.card.model, config_type))
     initializers = onnx.load(network.path).graph.initializer
     stored = {x.name: torch.tensor(onnx.numpy_helper.to_array(x)) for x in initializers}
     for name, weight in module.state_dict().items():

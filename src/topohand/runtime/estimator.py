@@ -17,7 +17,7 @@ from topohand.geometry.skeleton import (
 from topohand.hand_model import HandModel
 from topohand.hand_model.fitting import MeshHints
 from topohand.images.color import ColorImage
-from topohand.images.crop import Crop, CropRule
+from topohand.images.crop import Crop
 from topohand.images.depth import DepthImage
 from topohand.runtime.networks import Network
 
@@ -117,7 +117,7 @@ def refine(
 def run_on_crop(
     network: Network, image: AnyImage, roi: HandROI
 ) -> tuple[Crop, dict[str, np.ndarray]]:
-    rule = CropRule(**network.card["model"]["crop"])
+    rule = network.card.crop
     centre = roi.apparent_centre if isinstance(image, ColorImage) else roi.centre
     centre = centre * max(1.0, _NEAREST_ROI / centre[2]) if centre[2] > 0 else np.r_[0, 0, 1.0]
     # The nudge gives a direction even to a hand that points straight along the line of sight.

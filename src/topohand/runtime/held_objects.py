@@ -46,17 +46,14 @@ def estimate_object(
     # Never mirrored, since a mirrored object is another object.
     crop, outputs = run_on_crop(network, color, replace(hand, is_left=False))
     corners = crop.decode(outputs["pose"][-8:]) * (hand.length / AVERAGE_HAND_LENGTH)
-    axes, known = box_axes(corners), network.card["model"]["known_objects"]
+    axes, known = box_axes(corners), network.card.traits.known_objects
     if not known and np.linalg.det(axes) < 0:
         axes = axes * [1, 1, -1]
     rotation = nearest_rotation(axes)
     size = (2 * (rotation * axes).sum(0)).clip(_THINNEST)
     box = Box(corners.mean(0), rotation, size, float(outputs["holds_logit"]), hand.centre)
     if known:
-        fields = known[outputs["identity_logits"].argmax()]
-        it = KnownObject(
-            fields["name"], *(tuple(fields[x]) for x in ("centre", "size", "symmetries"))
-        )
+        it = known[outputs["identity_logits"].argmax()]
         box = replace(box, size=np.array(it.size), known=it)
     return _on_surface(box, depth) if depth else box
 

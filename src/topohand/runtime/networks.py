@@ -4,26 +4,30 @@ A weights file is an ONNX graph whose parameters are stored in 16 bits under the
 with a JSON card in its metadata that says what the network is for and how it was trained.
 """
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from json import JSONDecodeError
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
+import msgspec
 import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
 
-from topohand.errors import InputError
+from topohand.errors import InputError, error_context
 from topohand.hand_model.layer import OPEN_HAND, HandModel
+from topohand.runtime.card import (
+    CARD_KEY,
+    COLOR_DETECTOR,
+    COLOR_ESTIMATOR,
+    DEPTH_DETECTOR,
+    DEPTH_ESTIMATOR,
+    OBJECT_ESTIMATOR,
+    Card,
+)
 
-FORMAT_VERSION = 1
-CARD_KEY = "topohand"
-DEPTH_DETECTOR, DEPTH_ESTIMATOR = "depth-detector", "depth-estimator"
-COLOR_DETECTOR, COLOR_ESTIMATOR = "color-detector", "color-estimator"
-OBJECT_ESTIMATOR = "object-estimator"
 SHIPPED = Path(__file__).parent / "weights"
 
 Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -40,7 +44,7 @@ _LOAD_ERRORS = tuple(
 @dataclass(frozen=True)
 class Network:
     path: Path
-    card: dict[str, Any]
+    card: Card
     run: Backend
 
     @classmethod
@@ -57,11 +61,10 @@ class Network:
             session = onnxruntime.InferenceSession(
                 path, options, ["CPUExecutionProvider"], disabled_optimizers=_IDLE_OPTIMISERS
             )
-            card = json.loads(session.get_modelmeta().custom_metadata_map[CARD_KEY])
-        except (*_LOAD_ERRORS, KeyError) as error:
+            with error_context(path):
+                card = Card.from_json(session.get_modelmeta().custom_metadata_map[CARD_KEY])
+        except (*_LOAD_ERRORS, KeyError, JSONDecodeError, msgspec.ValidationError) as error:
             raise InputError(f"{path}: damaged, or not topohand weights; {remedy}") from error
-        if card["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
         (given,), names = session.get_inputs(), [output.name for output in session.get_outputs()]
 
         def run(image: np.ndarray) -> dict[str, np.ndarray]:
@@ -98,9 +101,9 @@ class ModelSet:
         self.hand_model, self._backend = hand_model or HandModel.open_hand(), backend
         self._given: dict[str, Network] = {}
         for network in map(Network.load, [] if model is None else weights_files(model)):
-            if cause := unusable_for_prediction(network.card):
+            if cause := network.card.why_benchmark_only:
                 raise InputError(f"{network.path}: {cause}; use it with `topohand evaluate`")
-            if (twin := self._given.setdefault(network.card["role"], network)) is not network:
+            if (twin := self._given.setdefault(network.card.role, network)) is not network:
                 raise InputError(
                     f"{twin.path} and {network.path} do the same job; give one of them"
                 )
@@ -127,7 +130,7 @@ class ModelSet:
 
     def _load(self, detector_role: str, estimator_role: str) -> ModalityNetworks:
         estimator, refiner = self._given.get(estimator_role), None
-        if estimator and not estimator.card["model"]["confidence"]:
+        if estimator and not estimator.card.traits.confidence:
             refiner, estimator = self._on_backend(estimator), None
         return ModalityNetworks(
             self._on_backend(self._given.get(detector_role) or shipped(detector_role)),
@@ -142,7 +145,7 @@ class ModelSet:
 
 def check_hand_model(estimator: Network | None, hand_model: HandModel) -> None:
     """`estimator` gives a pose and shape; None stands for the shipped one."""
-    wanted = estimator.card["model"]["hand_model"] if estimator else OPEN_HAND
+    wanted = estimator.card.traits.hand_model if estimator else OPEN_HAND
     if wanted != hand_model.name:
         remedy = (
             "leave out the hand model, or train for it with `topohand train --hand-model`"
@@ -153,23 +156,6 @@ def check_hand_model(estimator: Network | None, hand_model: HandModel) -> None:
         raise InputError(
             f"{subject} were trained for {wanted}, not for {hand_model.name}; {remedy}"
         )
-
-
-def skeleton_of(card: dict[str, Any]) -> str:
-    """Only a depth estimator may have joints other than ours."""
-    return card["model"].get("skeleton", "hand")
-
-
-def unusable_for_prediction(card: dict[str, Any]) -> str | None:
-    """Why, if these weights serve only a benchmark."""
-    model = card["model"]
-    if skeleton_of(card) != "hand":
-        return f"gives the joints of {model['skeleton']}, not our 21"
-    if model.get("whole_frame"):
-        return "is tied to the camera that it was trained on"
-    if card["role"] == OBJECT_ESTIMATOR and (model["points"] == "hand" or not model["confidence"]):
-        return "cannot tell what a hand holds"
-    return None
 
 
 def shipped(role: str) -> Network:

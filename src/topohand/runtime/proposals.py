@@ -35,7 +35,10 @@ class Proposal:
 def propose_in_depth(network: Network, image: DepthImage) -> Iterator[Proposal]:
     """Likeliest first."""
     camera, (height, width) = image.camera, image.values.shape
-    focal, stride, multiple = (network.card["view"][key] for key in ("focal", "stride", "multiple"))
+    view = network.card.view
+    assert view
+    assert view.focal
+    focal, stride, multiple = view.focal, view.stride, view.multiple
     left, top, right, bottom = _field_of_view(camera, width, height)
     x, y = _rays(left, right, focal, multiple), _rays(top, bottom, focal, multiple)
     pixels = camera.project_axes(x, y[:, None], np.ones(1))
@@ -64,7 +67,8 @@ def propose_in_color(network: Network, scales: Sequence[ColorImage]) -> Iterator
 
 def _color_votes(network: Network, image: ColorImage) -> tuple[np.ndarray, ...]:
     camera, (height, width) = image.camera, image.values.shape[:2]
-    stride, multiple = (network.card["view"][key] for key in ("stride", "multiple"))
+    assert network.card.view
+    stride, multiple = network.card.view.stride, network.card.view.multiple
     padded = np.zeros((height + -height % multiple, width + -width % multiple, 3), np.uint8)
     padded[:height, :width] = image.values
     votes = network.run(padded)

@@ -1,6 +1,5 @@
 """Turns a checkpoint into a weights file."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,15 @@ from topohand.geometry.skeleton import SKELETONS
 from topohand.io.atomic import atomic_write
 from topohand.nn.depth_detector import Detector, VotingNetwork
 from topohand.nn.landmark_trunk import LandmarkTrunk
-from topohand.runtime.networks import (
+from topohand.nn.registry import architecture_of
+from topohand.runtime.card import (
     CARD_KEY,
     DEPTH_DETECTOR,
     DEPTH_ESTIMATOR,
     FORMAT_VERSION,
-    skeleton_of,
+    Card,
+    DetectorView,
+    Training,
 )
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.quantisation import calibration_crops, quantised
@@ -30,22 +32,22 @@ def export(checkpoint: Checkpoint, path: Path, int8: bool = True) -> None:
     network: Any = checkpoint.recipe.network().eval()
     checkpoint.restore_network(network)
     recipe = asdict(checkpoint.recipe)
-    card = {
-        "format_version": FORMAT_VERSION,
-        "role": checkpoint.recipe.role,
-        "model": recipe.pop("model"),
-        "recipe": recipe,
-        "trained": {"steps": checkpoint.step, "seconds": round(checkpoint.seconds)},
-    }
+    card = Card(
+        format_version=FORMAT_VERSION,
+        role=checkpoint.recipe.role,
+        architecture=architecture_of(network),
+        model=recipe.pop("model"),
+        recipe=recipe,
+        trained=Training(checkpoint.step, round(checkpoint.seconds)),
+    )
     if isinstance(network, VotingNetwork):
         multiple = network.backbone.stride
-        card["view"] = {"stride": network.stride, "multiple": multiple}
-        if isinstance(network, Detector):
-            card["view"]["focal"] = network.config.focal
+        focal = network.config.focal if isinstance(network, Detector) else None
+        card.view = DetectorView(network.stride, multiple, focal)
         sides = 3 * multiple, 4 * multiple
         free_axes = {axis: multiple * torch.export.Dim(name) for axis, name in enumerate("hw")}
     else:
-        card["joints"] = SKELETONS[skeleton_of(card)].names
+        card.joints = SKELETONS[card.traits.skeleton].names
         sides, free_axes = (network.config.crop.size,) * 2, None
     is_color = checkpoint.recipe.role not in (DEPTH_DETECTOR, DEPTH_ESTIMATOR)
     example = torch.ones(*sides, 3, dtype=torch.uint8) if is_color else torch.ones(sides)
@@ -65,10 +67,13 @@ def export_run(run: Path) -> Path:
     return path
 
 
-def record_scores(path: Path, scores: dict[str, Any]) -> None:
+def record_scores(path: Path, scores: dict[str, dict[str, float]]) -> None:
     model = onnx.load(path)
-    (card,) = (json.loads(entry.value) for entry in model.metadata_props if entry.key == CARD_KEY)
-    _save(model, card | {"scores": scores}, path)
+    (card,) = (
+        Card.from_json(entry.value) for entry in model.metadata_props if entry.key == CARD_KEY
+    )
+    card.scores = scores
+    _save(model, card, path)
 
 
 def _compact(graph: onnx.GraphProto) -> None:
@@ -89,7 +94,7 @@ def _compact(graph: onnx.GraphProto) -> None:
     del graph.value_info[:]
 
 
-def _save(model: onnx.ModelProto, card: dict[str, Any], path: Path) -> None:
-    onnx.helper.set_model_props(model, {CARD_KEY: json.dumps(card)})
+def _save(model: onnx.ModelProto, card: Card, path: Path) -> None:
+    onnx.helper.set_model_props(model, {CARD_KEY: card.to_json()})
     with atomic_write(path) as file:
         file.write(model.SerializeToString())

@@ -8,12 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 
 from topohand.errors import InputError
 from topohand.nn.landmark_trunk import LandmarkTrunk
 from topohand.nn.registry import rebuild
-from topohand.runtime.networks import Network, skeleton_of
+from topohand.runtime.card import Traits
+from topohand.runtime.networks import Network
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.data.batches import Batches
 from topohand.train.data.sources import TrainingAssets
@@ -152,23 +154,27 @@ def _start_from(source: Path, network: torch.nn.Module, recipe: Recipe) -> None:
     """Copy the weights of a run's folder or an exported file; for another role, its backbone."""
     if source.is_file():
         exported = Network.load(source)
-        weights, source_role = rebuild(exported).state_dict(), exported.card["role"]
-        source_skeleton = skeleton_of(exported.card)
+        weights, source_role = rebuild(exported).state_dict(), exported.card.role
+        source_skeleton = exported.card.traits.skeleton
     else:
         checkpoint = Checkpoint.load(source)
         weights, source_role = checkpoint.network_weights(), checkpoint.recipe.role
-        source_skeleton = skeleton_of(asdict(checkpoint.recipe))
+        source_skeleton = _skeleton_of(checkpoint.recipe)
     wanted = {
         name: weight
         for name, weight in network.state_dict().items()
         if name.startswith("backbone.")
         or (source_role == recipe.role and not name.startswith(_NAMING))
     }
-    if source_skeleton != skeleton_of(asdict(recipe)):
+    if source_skeleton != _skeleton_of(recipe):
         wanted = {name: x for name, x in wanted.items() if not _PER_JOINT.search(name)}
     if any(name not in weights or weights[name].shape != x.shape for name, x in wanted.items()):
         raise InputError(f"{source}: holds another network; match its settings")
     network.load_state_dict({name: weights[name] for name in wanted}, strict=False)
+
+
+def _skeleton_of(recipe: Recipe) -> str:
+    return msgspec.convert(asdict(recipe)["model"], Traits).skeleton
 
 
 def _unfinished(recipe: Recipe, run: Path) -> Checkpoint:

@@ -10,7 +10,7 @@ import numpy as np
 from topohand.geometry import length, sideways_gap
 from topohand.geometry.skeleton import WRIST, hand_centre
 from topohand.hand import Hand
-from topohand.runtime.networks import SHIPPED, Network, unusable_for_prediction, weights_files
+from topohand.runtime.networks import SHIPPED, Network, weights_files
 from topohand.synth.labelled_frames import (
     CAMERA,
     FIELD,
@@ -70,9 +70,9 @@ def store_scores(
     scores: dict[str, dict[str, float]] = {}
     for path in weights_files(model):
         card = Network.load(path).card
-        subject = card["role"].partition("-")[0]
+        subject = card.role.partition("-")[0]
         # The rendered sets hold only plain shapes.
-        is_special = card["model"].get("known_objects") or unusable_for_prediction(card)
+        is_special = card.traits.known_objects or card.why_benchmark_only
         names = (
             [] if is_special else [name for name, x in TEST_SETS.items() if x.subject == subject]
         )

@@ -10,7 +10,8 @@ import torch
 from topohand.datasets.registry import Dataset
 from topohand.hand_model import HandModel
 from topohand.io.object_meshes import ObjectMesh
-from topohand.runtime.networks import COLOR_DETECTOR, shipped
+from topohand.runtime.card import COLOR_DETECTOR
+from topohand.runtime.networks import shipped
 from topohand.synth.content.objects import ObjectLibrary
 from topohand.synth.content.recorded_poses import read_poses
 from topohand.synth.photos.hard_negatives import HardNegative, find_hard_negatives

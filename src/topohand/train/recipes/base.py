@@ -11,8 +11,8 @@ from topohand.errors import InputError
 from topohand.geometry.skeleton import SkeletonName
 from topohand.nn.depth_detector import Detector, DetectorConfig
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
+from topohand.runtime.card import DEPTH_DETECTOR, DEPTH_ESTIMATOR
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
-from topohand.runtime.networks import DEPTH_DETECTOR, DEPTH_ESTIMATOR
 from topohand.synth.dice import Dice
 from topohand.synth.samples import Crops, DepthFrames, render_crops, render_frames
 from topohand.synth.stage import SceneMix

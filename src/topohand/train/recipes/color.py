@@ -16,8 +16,9 @@ from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, Color
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
 from topohand.nn.landmark_trunk import LANDMARK_TRUNK
 from topohand.nn.registry import rebuild
+from topohand.runtime.card import COLOR_DETECTOR, COLOR_ESTIMATOR
 from topohand.runtime.estimator import WRONG_SIDE_SHARE
-from topohand.runtime.networks import COLOR_DETECTOR, COLOR_ESTIMATOR, shipped
+from topohand.runtime.networks import shipped
 from topohand.synth import color_samples
 from topohand.synth.color_samples import ColorCrops, Patches, composite
 from topohand.synth.content.hands import Articulation

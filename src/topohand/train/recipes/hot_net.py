@@ -10,7 +10,7 @@ from topohand.geometry import length, unit
 from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS, SkeletonName
 from topohand.hand_model import HandModel
 from topohand.nn.hot_net import HandObjectEstimate, HOTNet, HOTNetConfig
-from topohand.runtime.networks import OBJECT_ESTIMATOR
+from topohand.runtime.card import OBJECT_ESTIMATOR
 from topohand.synth.color_samples import composite
 from topohand.synth.dice import Dice
 from topohand.synth.object_samples import HandsAndObjects, render_hands_and_objects

@@ -1,0 +1,122 @@
+"""The card in a weights file: what the network is for, what it takes and how it was trained."""
+
+import json
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from topohand.errors import InputError
+from topohand.geometry.box import KnownObject
+from topohand.images.crop import CropRule
+
+FORMAT_VERSION = 1
+CARD_KEY = "topohand"
+"""The entry of the ONNX metadata that holds the card, as JSON."""
+
+DEPTH_DETECTOR, DEPTH_ESTIMATOR = "depth-detector", "depth-estimator"
+COLOR_DETECTOR, COLOR_ESTIMATOR = "color-detector", "color-estimator"
+OBJECT_ESTIMATOR = "object-estimator"
+
+_DEFAULT_ARCHITECTURES = {
+    DEPTH_DETECTOR: "depth-detector",
+    DEPTH_ESTIMATOR: "handgcnformer",
+    COLOR_DETECTOR: "color-detector",
+    COLOR_ESTIMATOR: "handgcnformer-mesh",
+    OBJECT_ESTIMATOR: "hot-net",
+}
+"""For a card that names no architecture, by its role."""
+
+
+class DetectorView(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The image that a detector takes."""
+
+    stride: int
+    """Pixels between neighbouring votes."""
+    multiple: int
+    """The image's width and height must be multiples of this."""
+    focal: float | None = None
+    """In pixels, for a detector that needs the image resampled to one focal length."""
+
+
+class Training(msgspec.Struct, frozen=True):
+    steps: int
+    seconds: int
+
+
+class Traits(msgspec.Struct, frozen=True):
+    """The settings of a network's config that its callers need, whatever its architecture."""
+
+    crop: CropRule | None = None
+    skeleton: str = "hand"
+    """A key of `SKELETONS`. Only a depth estimator may have joints other than ours."""
+    hand_model: str | None = None
+    """The name of the one whose pose and shape it predicts."""
+    confidence: bool = False
+    """Whether it also predicts presence, side and uncertainty."""
+    vote: bool = False
+    """Whether it places joints in the crop by soft-argmax."""
+    whole_frame: bool = False
+    """Whether it takes the whole frame instead of a crop."""
+    points: str | None = None
+    """Whose points an object estimator predicts: "hand", "object" or "both"."""
+    known_objects: tuple[KnownObject, ...] = ()
+
+
+class Card(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
+    format_version: int
+    role: str
+    """The network's job in the pipeline."""
+    architecture: str = ""
+    """Its key in `nn/registry.py`. A role may have several."""
+    model: dict[str, Any]
+    """That architecture's config, whole. Only `nn/` has its type; other code reads `traits`."""
+    recipe: dict[str, Any]
+    """The rest of the training recipe."""
+    trained: Training
+    view: DetectorView | None = None
+    joints: tuple[str, ...] = ()
+    """The names of an estimator's joints, in order."""
+    scores: dict[str, dict[str, int | float]] = {}
+    """Metrics, by rendered test set."""
+
+    def __post_init__(self) -> None:
+        if self.role not in _DEFAULT_ARCHITECTURES:
+            raise ValueError(f"no network has the role {self.role}")
+        self.architecture = self.architecture or _DEFAULT_ARCHITECTURES[self.role]
+
+    @classmethod
+    def from_json(cls, text: str) -> "Card":
+        # Not msgspec's JSON, which has no NaN or infinity: a recipe may hold them.
+        fields = json.loads(text)
+        if fields["format_version"] > FORMAT_VERSION:
+            raise InputError("written by a newer topohand; upgrade to read it")
+        return msgspec.convert(fields, cls)
+
+    def to_json(self) -> str:
+        return json.dumps(msgspec.to_builtins(self))
+
+    @cached_property
+    def traits(self) -> Traits:
+        return msgspec.convert(self.model, Traits)
+
+    @property
+    def is_detector(self) -> bool:
+        return self.role in (DEPTH_DETECTOR, COLOR_DETECTOR)
+
+    @property
+    def crop(self) -> CropRule:
+        assert self.traits.crop, "only an estimator has a crop"
+        return self.traits.crop
+
+    @property
+    def why_benchmark_only(self) -> str | None:
+        """What keeps these weights from serving `HandTracker`, if anything does."""
+        traits = self.traits
+        if traits.skeleton != "hand":
+            return f"gives the joints of {traits.skeleton}, not our 21"
+        if traits.whole_frame:
+            return "is tied to the camera that it was trained on"
+        if self.role == OBJECT_ESTIMATOR and (traits.points == "hand" or not traits.confidence):
+            return "cannot tell what a hand holds"
+        return None
