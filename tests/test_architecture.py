@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -106,3 +107,10 @@ def test_a_missing_extra_is_named():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 2
     assert "topohand[train]" in result.stderr
+
+
+def test_no_test_file_imports_another():
+    """What tests share belongs in `tests/support`."""
+    importing = re.compile(r"^\s*(from|import) tests\b.*\btest_", re.MULTILINE)
+    files = Path(__file__).parent.rglob("*.py")
+    assert [file.name for file in files if importing.search(file.read_text())] == []

@@ -9,10 +9,9 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from tests.camera.test_calibration import FILES
-from tests.io.sources.test_rosbag import COLOR, INFO, MILLIMETRES, RAW_DEPTH, RGB, TINY
-from tests.io.sources.test_sources import SNAPSHOT
+from tests.support.camera_files import FILES, SNAPSHOT
 from tests.support.containers import Recorder, write_video
+from tests.support.topics import COLOR, INFO, MILLIMETRES, RAW_DEPTH, RGB, TINY
 from topohand import Camera, InputError, Source, read_results
 from topohand.cli.demo import SAMPLE
 

@@ -157,15 +157,16 @@ def test_the_ros_example_with_real_messages_and_a_stand_in_for_ros(tmp_path, mon
     for name in ("geometry_msgs.msg", "sensor_msgs.msg", "std_msgs.msg"):
         monkeypatch.setitem(sys.modules, name, ros)
     truth = staging.hand()
-    bag.image("color", 0, staging.photo(truth))
-    bag.image("depth", 0, staging.millimetres(truth))
+    color, depth = staging.photo(truth), staging.millimetres(truth)
+    bag.image("color", 0, color)
+    bag.image("depth", 0, depth)
     bag.camera("camera_info", staging.CAMERA)
     runpy.run_path(EXAMPLES / "ros2_node.py")["Hands"]().on_frame(*(x for _, _, x in bag.log))
 
     assert [name for name in sent if "left" in name] == ["hands/left"]
     assert sent["hands/left"].poses == []
     joints = np.array([astuple(pose.position)[:3] for pose in sent["hands/right"].poses])
-    assert staging.gap_mm(joints, truth.joints) < 10
+    assert staging.gap_mm(joints, staging.clean_hand(color, depth).joints) < 1
     assert sent["hands/right/opening"].data == pytest.approx(np.linalg.norm(joints[8] - joints[4]))
     for name, origin in {"wrist": joints[0], "gripper": joints[[4, 8]].mean(0)}.items():
         pose, link = sent[f"hands/right/{name}"].pose, sent[f"right_{name}"].transform

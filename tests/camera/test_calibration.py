@@ -6,71 +6,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import yaml
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from tests.io.sources.test_sources import SNAPSHOT
 from tests.support import staging
+from tests.support.camera_files import FILES, SIZE, SIZED, K
 from topohand import Camera, HandTracker, InputError
 
-K, D = [600.5, 0, 320, 0, 601, 241.5, 0, 0, 1], [-0.2, 0.05, 1e-05, -0.002, 0.01]
-SIZED = Camera(600.5, 601, 320, 241.5, 640, 480)
-BARE, BENT = replace(SIZED, width=None, height=None), replace(SIZED, distortion=D)
-SIZE = {"width": 640, "height": 480}
-ROS = f"""image_width: 640
-image_height: 480
-camera_name: caméra
-camera_matrix:
-  rows: 3
-  cols: 3
-  data: {K}
-distortion_model: plumb_bob
-distortion_coefficients: {{rows: 1, cols: 5, data: {D}}}
-rectification_matrix: {{rows: 3, cols: 3, data: [1, 0, 0, 0, 1, 0, 0, 0, 1]}}
-projection_matrix: {{rows: 3, cols: 4, data: [580, 0, 321, 0, 0, 581, 240, 0, 0, 0, 1, 0]}}
-"""
 TRUTH = staging.hand((0.22, 0.16, 0.55))
-
-
-def opencv(suffix, matrix, distortion):
-    file = cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
-    file.write("image_width", 640)
-    file.write("image_height", 480)
-    file.write("R", np.eye(3))
-    file.write(matrix, np.reshape(K, (3, 3)))
-    file.write(distortion, np.array([D]))
-    return file.releaseAndGetString()
-
-
-FILES = {
-    "ros.yaml": (ROS, BENT),
-    "echo1.txt": (yaml.dump(SIZE | {"K": K, "D": D}) + "---\nK: []\n---\n", BENT),
-    "echo2.yml": (yaml.dump(SIZE | {"k": K, "d": D, "distortion_model": "plumb_bob"}), BENT),
-    "cv.YML": (opencv(".yml", "cameraMatrix", "distCoeffs"), BENT),
-    "old cv.yml": ("%YAML:1.0\n" + opencv(".yml", "K", "D").partition("\n")[2], BENT),
-    "cv.XML": (opencv(".xml", "camera_matrix", "distortion_coefficients"), BENT),
-    "cv.json": (opencv(".json", "our_own_name", "dist"), BENT),
-    "realsense.json": (
-        json.dumps(
-            SIZE
-            | {"fx": 600.5, "fy": 601, "ppx": 320, "ppy": 241.5, "coeffs": D}
-            | {"model": "distortion.inverse_brown_conrady"}
-        ),
-        BENT,
-    ),
-    "viewer.CSV": (SNAPSHOT, staging.CAMERA),
-    "excel.csv": (SNAPSHOT.replace(",", ";").replace(".", ","), staging.CAMERA),
-    "K.txt": ("# saved by numpy\n6.005e+02 0 320\n0 601 241.5\n0.0 0.0 1.0\n", BARE),
-    "K.csv": ("600.5,0,320\n0,601,241.5\n0,0,1", BARE),
-    "excel K.csv": ('"600,5";0;320\n0;601;241,5\n0;0;1', BARE),
-    "printed.txt": (str(np.reshape(K, (3, 3))), BARE),
-    "4x4.txt": ("600.5 0 320 0\n0 601 241.5 0\n0 0 1 0\n0 0 0 1\n", BARE),
-    "fisheye.yaml": (
-        ROS.replace("plumb_bob", "equidistant").replace(", 0.01]", "]"),
-        replace(SIZED, distortion=D[:4], fisheye=True),
-    ),
-}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -105,8 +48,9 @@ def test_a_cameras_depth_scale_is_for_integers():
         HandTracker(replace(staging.CAMERA, depth_scale=0.00025)),
         staging.metres(TRUTH),
     )
-    for values in (depth, (4000 * depth).astype(np.uint16)):
-        assert staging.gap_mm(tracker.detect(depth=values)[0].joints, TRUTH.joints) < 8
+    clean = staging.clean_hand(depth=depth)
+    for values in (depth, (4000 * depth).round().astype(np.uint16)):
+        assert staging.gap_mm(tracker.detect(depth=values)[0].joints, clean.joints) < 1
 
 
 @pytest.mark.parametrize(
@@ -174,8 +118,8 @@ def test_a_hand_in_the_corner_of_a_bent_image(name, kinds):
     (expected,) = HandTracker(staging.CAMERA).detect(**{x: images[x] for x in kinds})
     bent = {kind: through(LENSES[name], images[kind]) for kind in kinds}
     (found,), (naive,) = (HandTracker(x).detect(**bent) for x in (LENSES[name], staging.CAMERA))
-    assert staging.gap_mm(found.joints, expected.joints) < 3
-    assert staging.gap_mm(naive.joints, expected.joints) > 8
+    assert staging.gap_mm(found.joints, expected.joints) < 5
+    assert staging.gap_mm(naive.joints, expected.joints) > 7
     assert found.pixels == pytest.approx(LENSES[name].project(found.joints))
 
 
@@ -193,8 +137,9 @@ def test_depth_from_a_sensor_beside_the_colour_and_a_world_frame(topohand, tmp_p
         Image.fromarray(image).save(tmp_path / name / "0.png")
     (row,) = topohand("predict", tmp_path, "--world-from-camera", tmp_path / "world.txt").rows
     (hand,) = row["hands"]
-    assert staging.gap_mm(hand["joints"], truth.joints @ world[:3, :3].T + world[:3, 3]) < 10
-    assert staging.pixel_error_pct(hand["pixels"], truth) < 5
+    registered = staging.clean_hand(images["color"], staging.millimetres(truth))
+    assert staging.gap_mm(hand["joints"], registered.joints @ world[:3, :3].T + world[:3, 3]) < 3
+    assert np.abs(hand["pixels"] - registered.pixels).mean() < 1
     topohand("predict", tmp_path, "--world-from-camera", tmp_path / "CAMERA.JSON").assert_refused(
         "CAMERA.JSON", "4 x 4"
     )

@@ -53,7 +53,8 @@ def test_a_video_gives_the_hand_of_its_images(topohand, tmp_path):
     assert [(hand["id"], hand["side"]) for row in rows for hand in row["hands"]] == [
         (0, "right")
     ] * 3
-    assert staging.pixel_error_pct(rows[-1]["hands"][0]["pixels"], truth) < 5
+    clean = staging.clean_hand(staging.photo(truth), camera=None)
+    assert np.abs(rows[-1]["hands"][0]["pixels"] - clean.pixels).mean() < 4
 
 
 @pytest.mark.parametrize("kind", ["video", "stack", "folder"])

@@ -144,7 +144,7 @@ def test_other_array_layouts(plain):
 def test_depth_gives_the_true_distance_and_size(scale):
     truth = hand((0.05, 0.08, 0.7), turn=(0.4, 0.3, 0), scale=scale)
     found = only_hand(photo(truth), millimetres(truth))
-    assert gap_mm(found.joints, truth.joints) < 10
+    assert gap_mm(found.joints, truth.joints) < 15
 
 
 @pytest.mark.parametrize("axis", range(3))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from topohand import Camera
+from topohand import Camera, HandTracker
 from topohand.hand_model import HandModel, HandParameters
 from topohand.synth.content.primitives import boxes
 from topohand.synth.dice import Dice
@@ -77,6 +77,15 @@ def millimetres(*things, noise=0.0, seed=0, **options):
 def gap_mm(these, those):
     """The mean distance between two sets of joints."""
     return 1000 * np.linalg.norm(np.subtract(these, those), axis=-1).mean()
+
+
+def clean_hand(color=None, depth=None, camera=CAMERA):
+    """The one hand in clean arrays.
+
+    A test of reading, pairing or writing compares with this, so that it holds for any weights.
+    """
+    (found,) = HandTracker(camera).detect(color, depth)
+    return found
 
 
 def photo(*things, camera=CAMERA, tone=0.3, seed=0, backdrop=(70, 90, 110)):

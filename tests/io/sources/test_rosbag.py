@@ -13,15 +13,11 @@ from scipy.spatial.transform import Rotation
 
 from tests.support import staging
 from tests.support.containers import EPOCH, ROS2, Recorder, SoftwareRealSense
-from topohand import Camera, HandTracker, InputError, Source, read_results
+from tests.support.topics import COLOR, DEPTH, INFO, MILLIMETRES, RAW_DEPTH, RGB, TINY
+from topohand import HandTracker, InputError, Source, read_results
 from topohand.io.sources.time_sync import paired_by_time
 
 CONTAINERS = ["a.BAG", "a.mcap", "ros1.mcap", "sqlite", "mcap-folder"]
-COLOR, DEPTH = "/camera/color/image_raw", "/camera/aligned_depth_to_color/image_raw"
-INFO, RAW_DEPTH = "/camera/color/camera_info", "/camera/depth/image_rect_raw"
-TINY = Camera(50, 50, 31.5, 23.5, 64, 48)
-RGB = np.broadcast_to(np.uint8([200, 120, 40]), (48, 64, 3))
-MILLIMETRES = np.random.default_rng(0).integers(400, 900, (48, 64), np.uint16)
 
 
 def frames(path, camera=None, **options):
@@ -209,9 +205,10 @@ def test_unregistered_depth_follows_the_transforms(topohand, tmp_path):
         return bag.save()
 
     truth = staging.hand()
+    registered = staging.clean_hand(depth=staging.millimetres(truth))
     for options in ((), ("--camera", "500,500,319.5,239.5")):
         (row,) = topohand("predict", recorded(f"{len(options)}.mcap", True), *options).rows
-        assert staging.gap_mm(row["hands"][0]["joints"], truth.joints) < 8
+        assert staging.gap_mm(row["hands"][0]["joints"], registered.joints) < 5
     topohand("predict", recorded("bare.mcap", False)).assert_refused("not registered")
 
 
@@ -222,7 +219,8 @@ def test_a_recording_by_realsenses_own_sdk(tmp_path):
     path = SoftwareRealSense(rs, staging.RIG, 0.00025).record(tmp_path, [images] * 3)
     rows = list(HandTracker().predict(path))
     assert len(rows) == 3
-    assert staging.gap_mm(rows[-1].hands[0].joints, truth.joints) < 8
+    registered = staging.clean_hand(depth=staging.millimetres(truth))
+    assert staging.gap_mm(rows[-1].hands[0].joints, registered.joints) < 5
     assert frames(path)[0][1].camera.color_from_depth == pytest.approx(
         staging.RIG.color_from_depth, abs=1e-5
     )

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from tests.support import staging
+from tests.support.camera_files import SNAPSHOT
 from tests.support.containers import SoftwareRealSense
 from topohand import HandTracker, Source, read_results
 from topohand.io.sources.prefetch import in_background
@@ -20,22 +21,6 @@ from topohand.io.sources.prefetch import in_background
 TRUTH = staging.hand()
 DEPTH, DARK = staging.millimetres(TRUTH), np.zeros((480, 640, 3), np.uint8)
 CAMERA = ("--camera", "500,500,319.5,239.5")
-SNAPSHOT = """Frame Info:
-Type,Depth
-Format,Z16
-Frame Number,512
-Timestamp (ms),1700000000000.25
-Resolution x,640
-Resolution y,480
-Bytes per pixel,2
-
-Intrinsic:,
-Fx,500.000000
-Fy,500.000000
-PPx,319.500000
-PPy,239.500000
-Distorsion,Brown Conrady
-"""
 
 
 def save(path, image):
@@ -45,7 +30,8 @@ def save(path, image):
 
 def assert_all_show_the_hand(rows, count):
     assert len(rows) == count
-    assert max(staging.gap_mm(row["hands"][0]["joints"], TRUTH.joints) for row in rows) < 8
+    clean = staging.clean_hand(depth=DEPTH)
+    assert max(staging.gap_mm(row["hands"][0]["joints"], clean.joints) for row in rows) < 3
 
 
 def test_tum(topohand, tmp_path):
@@ -199,7 +185,7 @@ def test_a_live_realsense(tmp_path, monkeypatch):
     config.enable_device_from_file(str(path))
     monkeypatch.setattr(rs, "config", lambda: config)
     rows = HandTracker().predict("realsense")
-    assert staging.gap_mm(next(rows).hands[0].joints, TRUTH.joints) < 8
+    assert staging.gap_mm(next(rows).hands[0].joints, staging.clean_hand(depth=DEPTH).joints) < 5
     rows.close()
 
 
