@@ -130,7 +130,7 @@ def test_outputs_never_replace_inputs(topohand, recording):
 
 
 def test_overlays_replace_overlays_but_not_other_images(topohand, recording, tmp_path):
-    photo = save(recording / "rgb/10.png", np.full((480, 640, 3), 7, "u1"))
+    photo = save(recording / "photos/10.png", np.full((480, 640, 3), 7, "u1"))
     before = photo.read_bytes()
     topohand("predict", recording, "--overlay", photo.parent).assert_refused(photo, "no overlay")
     assert list(photo.parent.iterdir()) == [photo]

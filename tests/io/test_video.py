@@ -119,3 +119,14 @@ def test_overlays_of_a_video_replace_nothing_else(topohand, tmp_path):
     assert sorted(x.name for x in (tmp_path / "drawn").iterdir()) == ["000000.png", "000001.png"]
     Image.fromarray(IMAGE).save(tmp_path / "000000.png")
     topohand("predict", path, "--overlay", tmp_path).assert_refused("000000.png", "no overlay")
+
+
+@pytest.mark.parametrize("suffix", ["avi", "MTS", "m2ts", "3gp", "mpg", "wmv", "flv"])
+def test_other_containers_give_their_frames_and_times_in_order(tmp_path, suffix):
+    noise = np.random.default_rng(0).integers(0, 60, (48, 64, 3), np.uint8)
+    images = [np.roll(noise, index, 1) + np.uint8(4 * index) for index in range(12)]
+    raw_frames = read(write_video(tmp_path / f"a.{suffix}", images))
+    times = np.array([raw_frame.time for raw_frame in raw_frames])
+    assert times - times[0] == pytest.approx(np.arange(12) / 30, abs=1e-3)
+    assert 0 <= times[0] < 0.1
+    assert (np.diff([raw_frame.color.mean() for raw_frame in raw_frames]) > 0).all()

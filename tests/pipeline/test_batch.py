@@ -45,7 +45,8 @@ def test_a_broken_recording_costs_no_other_and_a_second_run_does_only_the_rest(
     broken.write_bytes(b"not a video")
     outcome = topohand("predict", recordings, *CAMERA, "--out", out)
     assert outcome.status == 2
-    assert [str(broken) in line for line in outcome.err.splitlines()] == [True, False]
+    assert [str(broken) in line for line in outcome.err.splitlines()] == [False, True, False]
+    assert "Passed over 4: a.jpg, notes.txt, Thumbs.db, día 2/poses.npy." in outcome.err
     assert hands_in(out) == COUNTS
     assert not list(out.rglob("*.partial"))
 

@@ -18,12 +18,16 @@ ROS1.register(
     get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
 )
 _H264 = "libx264", {"crf": "12"}
-_CODECS = {".webm": ("libvpx-vp9", {"crf": "12", "deadline": "realtime"})}
+_CODECS = {
+    ".webm": ("libvpx-vp9", {"crf": "12", "deadline": "realtime"}),
+    ".mpg": ("mpeg2video", {}),
+    ".wmv": ("wmv2", {}),
+}
 
 
 def write_video(path, images, times=None, degrees=0, mirrored=False, **options):
     """`degrees` is how far anticlockwise a player must turn it. Depth is stored without loss."""
-    is_depth, tick = images[0].ndim == 2, Fraction(1, 600)
+    is_depth, tick = images[0].ndim == 2, Fraction(1, 600 if times else 30)
     with av.open(f"file:{path}", "w", options=options) as container:
         codec, settings = ("ffv1", {}) if is_depth else _CODECS.get(path.suffix, _H264)
         stream = container.add_stream(codec, 30, settings, time_base=tick)

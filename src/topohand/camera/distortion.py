@@ -91,7 +91,7 @@ def _turning_point(radial: _Radial, widest: float) -> float:
     radii = np.linspace(0.01, widest, 400)
     with np.errstate(all="ignore"):
         rises = np.diff(radii * radial(radii**2)) > 0
-    return widest if rises.all() else float(radii[max(rises.argmin() - 1, 0)])
+    return widest if rises.all() else float(radii[max(int(rises.argmin()) - 1, 0)])
 
 
 def _factor_at(real_radius: np.ndarray, radial: _Radial, reach: float) -> np.ndarray:

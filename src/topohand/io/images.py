@@ -1,18 +1,20 @@
 """Reading and writing depth images and photos."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from topohand.arrays import UInt8
 from topohand.camera import Camera
-from topohand.errors import InputError, error_context
+from topohand.errors import InputError, error_context, needs_extra
 from topohand.io.atomic import atomic_write
 
 FORMATS = {
@@ -24,7 +26,9 @@ FORMATS = {
     ".tif": "TIFF",
     ".tiff": "TIFF",
 }
-"""In the order in which they are tried. The last two make Pillow import all its other readers."""
+"""Read and written, and tried in this order. The last two make Pillow import all its readers."""
+_HEIF_SUFFIXES = (".heic", ".heif", ".hif")
+IMAGE_SUFFIXES = (*FORMATS, ".avif", *_HEIF_SUFFIXES)
 LARGEST_MEGAPIXELS = 128
 _TOO_LARGE = f"over the limit of {LARGEST_MEGAPIXELS} megapixels; shrink the image"
 _DEPTH_MODES = ("I;16", "I;16L", "I;16B", "I", "F")
@@ -88,34 +92,52 @@ def check_size(width: int, height: int) -> None:
 
 def _load(file: Path | BytesIO) -> Photo | np.ndarray:
     with _opened(file) as image:
-        return np.asarray(image) if image.mode in _DEPTH_MODES else _as_shown(image)
+        exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode in _DEPTH_MODES:
+            return np.asarray(image)
+        return Photo(_rgb(image), _exif_camera(exif, *image.size))
 
 
-def _as_shown(image: Image.Image) -> Photo:
-    """As a viewer shows it: turned by its EXIF, and white where it is transparent."""
-    lens = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-    ImageOps.exif_transpose(image, in_place=True)
+def _rgb(image: Image.Image) -> np.ndarray:
+    """White where it is transparent, as a viewer shows it."""
     if image.has_transparency_data:
         rgba = np.asarray(image.convert("RGBA"))
-        values = np.where(rgba[..., 3:] == 0, np.uint8(255), rgba[..., :3])
-    else:
-        values = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    return Photo(
-        values, Camera.guess(*image.size, float(lens)) if lens and lens in _LENSES else None
-    )
+        return np.where(rgba[..., 3:] == 0, np.uint8(255), rgba[..., :3])
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _exif_camera(exif: dict[int, Any], width: int, height: int) -> Camera | None:
+    lens = exif.get(ExifTags.Base.FocalLengthIn35mmFilm, 0)
+    if lens not in _LENSES:
+        return None
+    taken = [exif.get(tag) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)]
+    short, long = sorted(side if isinstance(side, int) else 0 for side in taken)
+    own_short, own_long = sorted((width, height))
+    # The lens is that of the photo as taken. One of another shape was cut from it, not resized.
+    is_inside = own_short <= short and own_long <= long
+    if is_inside and abs(own_short * long - own_long * short) > short + long:
+        lens *= math.hypot(short, long) / math.hypot(width, height)
+    return Camera.guess(width, height, float(lens))
 
 
 @contextmanager
 def _opened(file: Path | BytesIO) -> Iterator[Image.Image]:
     """A single image within the size limit."""
+    formats = [*FORMATS.values(), "AVIF"]
+    if isinstance(file, Path) and file.suffix.lower() in _HEIF_SUFFIXES:
+        with needs_extra("heic"):
+            from pillow_heif import register_heif_opener
+        register_heif_opener(thumbnails=False)
+        formats.append("HEIF")
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            Image.open(file, formats=[*FORMATS.values()]) as image,
+            Image.open(file, formats=formats) as image,
         ):
             check_size(*image.size)
-            # A phone's JPEG (MPO) often carries a preview or a gain map after the photo.
-            if getattr(image, "is_animated", False) and image.format != "MPO":
+            # A phone's JPEG (MPO) or HEIC often carries a preview or a gain map after the photo.
+            if getattr(image, "is_animated", False) and image.format not in ("MPO", "HEIF"):
                 raise InputError("holds several frames; save each as a file of its own")
             yield image
     except InputError:
@@ -124,9 +146,9 @@ def _opened(file: Path | BytesIO) -> Iterator[Image.Image]:
         raise InputError(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise InputError(
-            "truncated, or not an image; give a JPEG, PNG, WebP, TIFF or BMP"
+            "truncated, or not an image; give a JPEG, PNG, WebP, TIFF, BMP, AVIF or HEIC"
         ) from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or f"truncated or damaged ({error})"
         raise InputError(f"{cause}; check the file, or copy it again") from error
 

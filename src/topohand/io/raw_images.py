@@ -33,16 +33,16 @@ def _mapped(path: Path) -> np.ndarray:
         return np.lib.format.open_memmap(path, "r")
 
 
-def _snapshot_camera(raw: Path) -> Camera | None:
-    """From the CSV that the viewer saves beside a .raw."""
+def snapshot_metadata(raw: Path) -> Path | None:
+    """The CSV that the viewer saves beside a .raw."""
     endings = ("_metadata.csv", "_metadata.CSV", ".csv", ".CSV")
-    files = filter(Path.is_file, (raw.with_name(raw.stem + x) for x in endings))
-    return next(map(Camera.load, files), None)
+    return next(filter(Path.is_file, (raw.with_name(raw.stem + x) for x in endings)), None)
 
 
 def read_raw(path: Path, camera: Camera | None) -> tuple[np.ndarray, Camera | None]:
     """The depth, and the camera of its CSV. Without one, the size comes from `camera`."""
-    camera = (own := _snapshot_camera(path)) or camera
+    own = Camera.load(file) if (file := snapshot_metadata(path)) else None
+    camera = own or camera
     camera = camera and (camera.depth_camera or camera)
     with error_context(path):
         if not (camera and camera.width and camera.height):

@@ -1,7 +1,8 @@
 """Reads videos as a player shows them, and writes ones that a browser plays."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,17 +10,25 @@ import numpy as np
 
 from topohand.errors import InputError, decoding, error_context, needs_extra
 from topohand.io.atomic import atomic_path
+from topohand.io.clock import Clock
 from topohand.io.images import check_size
 
 with needs_extra("video"):
     import av
 
 # Whatever its name, FFmpeg would take a playlist for one, and open what it lists.
-_ONLY_VIDEO_FILES = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
+_ONLY_VIDEO_FILES = {
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv",
+    "protocol_whitelist": "file",
+}
+_DECODING_TIMES_ONLY = ("avi", "asf")
+"""These store no time of showing. FFmpeg's guess at one is out of order if there are B-frames."""
+_BROADCAST = ("mpegts", "mpeg")
+"""These begin at any time, and a player counts from there."""
 _SHORTFALL = 0.1
 """Seconds, beyond two frames, by which a whole video may end before its stated duration."""
-_TICK, _SET_BACK = Fraction(1, 1000), 1000
-"""Seconds; and the ticks by which a clock must go back to count as begun again."""
+_TICK = Fraction(1, 1000)
+"""Seconds."""
 _ENCODERS = {
     ".mp4": ("libx264", {"preset": "veryfast", "crf": "20"}, {"movflags": "faststart"}),
     ".webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"}, {}),
@@ -30,7 +39,7 @@ def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.
     """Each frame's time, with upright RGB, or with depth if the video is 16-bit grey."""
     with (
         error_context(path),
-        decoding("a video in MP4, MOV, MKV, WebM or AVI"),
+        decoding("a video in a format such as MP4, MOV, MKV, WebM, AVI or MTS"),
         av.open(f"file:{path}", options=_ONLY_VIDEO_FILES) as container,
     ):
         if (stream := container.streams.best("video")) is None:
@@ -40,19 +49,34 @@ def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.
         check_size(decoder.width, decoder.height)
         decoder.thread_type, decoder.thread_count = "AUTO", 0 if threaded else 1
         end, frames, aspect = 0.0, 0, float(stream.sample_aspect_ratio or 1)
+        kind, tick, waiting = container.format.name, stream.time_base or 0, deque[int]()
+        start = (stream.start_time or 0) if kind in _BROADCAST else 0
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream:
                 if packet.is_corrupt:
                     raise InputError(f"truncated or damaged at {end:.2f} s; copy it again")
-                for frame in stream.decode(packet):
+                if kind in _DECODING_TIMES_ONLY and packet.dts is not None:
+                    waiting.append(packet.dts)
+                for frame in _decode(decoder, packet, has_begun=frames > 0):
                     frames += 1
-                    yield frame.time, _as_shown(frame, aspect, threaded)
+                    ticks = waiting.popleft() if waiting else frame.pts
+                    time = None if ticks is None else float((ticks - start) * tick)
+                    yield time, _as_shown(frame, aspect, threaded)
         # FFmpeg takes a cut for the end.
         duration = (container.duration or 0) / av.time_base
         if not frames or end + 2 * duration / max(frames, 30 * duration) + _SHORTFALL < duration:
             raise InputError(f"truncated after {end:.2f} of {duration:.2f} s; copy it again")
+
+
+def _decode(
+    decoder: av.VideoCodecContext, packet: av.Packet | None, has_begun: bool
+) -> list[av.VideoFrame]:
+    """A recording of a running stream begins with packets that precede its first key frame."""
+    with nullcontext() if has_begun else suppress(av.InvalidDataError):
+        return decoder.decode(packet)
+    return []
 
 
 def _as_shown(frame: av.VideoFrame, aspect: float, threaded: bool) -> np.ndarray:
@@ -88,16 +112,14 @@ def writing_video(path: Path, threaded: bool) -> Iterator[Callable[[np.ndarray, 
         encoder.pix_fmt, encoder.thread_count = "yuv420p", 0 if threaded else 1
         # What the conversion from RGB does. Untold, a browser assumes another for large images.
         encoder.colorspace = av.video.reformatter.Colorspace.ITU601
-        start, tick = None, -1
+        clock, tick = Clock(), -1
 
         def write(image: np.ndarray, seconds: float) -> None:
-            nonlocal start, tick
-            if start is None or seconds < start + (tick - _SET_BACK) * _TICK:
-                start = seconds - (tick + 1) * _TICK
+            nonlocal tick
             if tick < 0:
                 encoder.height, encoder.width = (side + side % 2 for side in image.shape[:2])
             frame = av.VideoFrame.from_ndarray(image, "rgb24")
-            frame.pts = tick = max(round((seconds - start) / _TICK), tick + 1)
+            frame.pts = tick = max(round(clock.advance(seconds).elapsed / _TICK), tick + 1)
             frame.time_base = _TICK
             container.mux(stream.encode(frame))
 

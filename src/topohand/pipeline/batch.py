@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Iterator
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -10,8 +9,7 @@ from tqdm import tqdm
 
 from topohand.errors import InputError, decoding
 from topohand.io.atomic import atomic_write
-from topohand.io.sources.folders import images_among, visible_in
-from topohand.io.sources.source import is_recording
+from topohand.io.sources.recordings import find_recordings, passed_over_note
 from topohand.pipeline.executors import on_cluster, on_processes
 from topohand.pipeline.job import Predict
 
@@ -37,10 +35,13 @@ def predict_all(options: Predict, out: Path) -> None:
     options.tracker(options.mesh)
 
     outputs = {place for place in (out, options.overlay) if place} - {root}
-    if not (jobs := [_job(options, recording, out) for recording in _recordings(root, outputs)]):
+    recordings, passed_over = find_recordings(root, outputs)
+    if not (jobs := [_job(options, recording, out) for recording in recordings]):
         raise InputError(f"{root}: holds no recordings; give a folder of videos, bags or clips")
     left = [job for job in jobs if not _is_finished(job)]
     _keep_settings(options, out / _SETTINGS_FILE, has_results=len(left) < len(jobs))
+    if passed_over:
+        print(passed_over_note(passed_over), file=sys.stderr)
 
     if options.cluster:
         outcomes = on_cluster(_attempt, left, options.cluster)
@@ -76,17 +77,6 @@ def _absolute(options: Predict) -> Predict:
     if options.camera_file:
         values["camera"] = str(options.camera_file.absolute())
     return Predict(**values)
-
-
-def _recordings(place: Path, visited: set[Path]) -> Iterator[Path]:
-    if is_recording(place):
-        yield place
-    elif place.is_dir() and place.resolve() not in visited:
-        visited.add(place.resolve())
-        children = visible_in(place)
-        inside = [recording for child in children for recording in _recordings(child, visited)]
-        # Beside recordings, images and arrays are thumbnails, poses and calibrations.
-        yield from inside or ([place] if images_among(children) else [])
 
 
 def _job(options: Predict, recording: Path, out: Path) -> Predict:

@@ -18,6 +18,7 @@ from topohand.errors import InputError
 from topohand.images.depth import DepthImage
 from topohand.images.frame import Frame
 from topohand.io.results.schema import Row
+from topohand.io.sources.recordings import passed_over_note
 from topohand.io.sources.source import Source
 from topohand.tracker import Device, HandTracker
 
@@ -117,7 +118,7 @@ def follow(
             summary.add(frame.depth, bool(row.hands))
             if interrupted.is_set():
                 break
-    return str(summary)
+    return f"{summary} {passed_over_note(stream.passed_over)}".strip()
 
 
 def _bar(results: Iterator, count: int | None) -> AbstractContextManager[Iterable]:

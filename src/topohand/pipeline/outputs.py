@@ -16,7 +16,7 @@ from topohand.images.frame import Frame
 from topohand.io.images import FORMATS, is_drawing, write_image
 from topohand.io.results.formats import JSON_SUFFIXES, Convert, writing_rows
 from topohand.io.results.schema import Row, RowDict
-from topohand.io.sources.sequences import VIDEO_SUFFIXES
+from topohand.io.sources.folders import VIDEO_SUFFIXES
 from topohand.io.sources.source import Source
 
 _MESH_SUFFIXES, _OVERLAY_VIDEOS = (".glb", ".obj"), (".mp4", ".webm")

@@ -1,19 +1,37 @@
 """Works out which images, and which camera file, a path stands for."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 
 from topohand.camera import Camera
 from topohand.errors import InputError
-from topohand.io.images import FORMATS, Photo, as_color, as_depth, image_of, read_image
-from topohand.io.raw_images import read_npy, read_raw
+from topohand.io.images import (
+    IMAGE_SUFFIXES,
+    Photo,
+    as_color,
+    as_depth,
+    image_of,
+    is_drawing,
+    read_image,
+)
+from topohand.io.raw_images import read_npy, read_raw, snapshot_metadata
+from topohand.io.sources.names import in_natural_order, natural_key, visible_in, words_of
 from topohand.io.sources.stream import RawFrame, RawFrames, Reader, Stream
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".mkv", ".webm", ".avi"),
+    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"),
+)
+_KINDS = dict.fromkeys(("color", "colors", "colour", "colours", "rgb", "rgbs"), "color")
+_KINDS |= dict.fromkeys(("depth", "depths"), "depth")
+_PLAIN_WORDS = {"image", "images", "img", "imgs", "frames", "gray", "video"}
+"""Alone, these name the colour only where depth lies beside it."""
+_OTHER_WORDS = {"aligned", "registered", "to", "raw", "rect", "map", "maps", "png", "jpg", "npy"}
 
 
 @dataclass(frozen=True)
@@ -54,18 +72,24 @@ def folder_stream(path: Path, depth: Path | None = None) -> Stream:
     return stream_of_files(raw_frames, frames, path)
 
 
-def stream_of_files(raw_frames: Reader, frames: list[FrameFiles], path: Path) -> Stream:
+def stream_of_files(
+    raw_frames: Reader, frames: list[FrameFiles], path: Path, *lists: Path
+) -> Stream:
     files = [file for frame in frames for file in (frame.path, frame.color) if file]
     folders = {file.parent for file in files} if path.is_dir() else set()
-    cameras = [x for x in _children(path) if x.name.lower() in ("camera.json", "scene_camera.json")]
-    places = [path, *files, *folders, *cameras]
+    snapshots = (snapshot_metadata(file) for file in files if file.suffix.lower() == ".raw")
+    places = [path, *files, *folders, *lists, *filter(None, [camera_file(path), *snapshots])]
     return Stream(raw_frames, places, len(frames), [frame.path for frame in frames])
+
+
+def camera_file(folder: Path) -> Path | None:
+    return next((x for x in visible_in(folder) if x.name.lower() == "camera.json"), None)
 
 
 def own_camera(folder: Path, given: Camera | None) -> Camera | None:
     """From the folder's camera.json, unless the user has `given` one."""
-    file = next((x for x in _children(folder) if x.name.lower() == "camera.json"), None)
-    return Camera.load(file) if file and not given else None
+    file = None if given else camera_file(folder)
+    return Camera.load(file) if file else None
 
 
 def find_frames(path: Path, depth: Path | None = None) -> list[FrameFiles]:
@@ -73,29 +97,58 @@ def find_frames(path: Path, depth: Path | None = None) -> list[FrameFiles]:
 
     `depth` takes the place of what `path` holds.
     """
-    color, own_depth = (_subfolder(path, name) for name in ("color", "depth"))
+    color, own_depth = streams_in(path)
     if not own_depth:
         color = color or path
-    depth = (_subfolder(depth, "depth") or depth) if depth else own_depth
+    depth = (streams_in(depth)[1] or depth) if depth else own_depth
     if color and depth:
         return _paired(color, depth)
-    return [
-        FrameFiles(file, bool(depth) or file.absolute().parent.name == "depth")
-        for file in images_in(depth or color or path)
-    ]
+    if depth:
+        # Images beside the depth's folder are its colour if they pair with it.
+        with suppress(InputError):
+            return _paired(path, depth)
+    files = images_in(depth or color or path)
+    is_depth = bool(depth) or _kind(files[0].absolute().parent.name) == "depth"
+    return [FrameFiles(file, is_depth) for file in files]
 
 
-def has_streams(folder: Path) -> bool:
-    """Whether it keeps the images of one recording in `color/` or `depth/`."""
-    return any(_subfolder(folder, name) for name in ("color", "depth"))
+def streams_in(folder: Path) -> tuple[Path | None, Path | None]:
+    """The subfolders for the colour and the depth of one recording. The colour may be a video."""
+    found: dict[str | None, Path] = {}
+    # Of depth/ and depth_raw/, the plainer name is taken; and a folder before a video.
+    for child in sorted(visible_in(folder), key=lambda x: (len(x.stem), x.suffix, x.name)):
+        if child.suffix.lower() in VIDEO_SUFFIXES:
+            if _kind(child.stem) in ("color", "plain"):
+                found.setdefault("video", child)
+        elif (kind := _kind(child.name)) and (images := images_among(visible_in(child))):
+            # Overlays may have been drawn into a folder of any name.
+            found.setdefault(None if is_drawing(images[0]) else kind, child)
+    depth = found.get("depth")
+    return found.get("color") or (depth and (found.get("plain") or found.get("video"))), depth
 
 
-def _children(path: Path) -> Iterable[Path]:
-    return path.iterdir() if path.is_dir() else ()
+def _kind(name: str) -> str | None:
+    """By its first such word, so that depth_to_color is depth. A numbered name is a take's."""
+    words = words_of(name)
+    if not words or name[-1].isdigit() or set(words) - {*_KINDS, *_PLAIN_WORDS, *_OTHER_WORDS}:
+        return None
+    kinds = (_KINDS[word] for word in words if word in _KINDS)
+    return next(kinds, "plain" if _PLAIN_WORDS.intersection(words) else None)
 
 
-def _subfolder(folder: Path, name: str) -> Path | None:
-    return folder / name if (folder / name).is_dir() else None
+def unread_in(folder: Path, read: Iterable[Path]) -> Iterator[Path]:
+    """The files, and the whole folders, that hold nothing of what is `read`."""
+    read = set(read)
+    holders = {parent for path in {x.parent for x in read} for parent in (path, *path.parents)}
+
+    def walk(place: Path) -> Iterator[Path]:
+        children = visible_in(place)
+        if unread := [x for x in children if x not in read and x not in holders]:
+            yield from in_natural_order(unread)
+        for child in sorted(holders.intersection(children)):
+            yield from walk(child)
+
+    return walk(folder)
 
 
 def _paired(color: Path, depth: Path) -> list[FrameFiles]:
@@ -109,7 +162,11 @@ def _paired(color: Path, depth: Path) -> list[FrameFiles]:
         )
     if len(colors) > 1 or (color.is_dir() and depth.is_dir()):
         same_names = Counter(x.stem for x in colors) == Counter(x.stem for x in depths)
-        key = (lambda path: path.stem) if same_names else _numbers
+        parts = natural_key(colors + depths)
+
+        def key(path: Path) -> str | tuple:
+            return path.stem if same_names else parts(path.stem)[1::2]
+
         unpaired = {key(file): file for file in colors}
         for index, file in enumerate(depths):
             if not key(file) or key(file) not in unpaired:
@@ -119,8 +176,10 @@ def _paired(color: Path, depth: Path) -> list[FrameFiles]:
 
 
 def images_in(place: Path) -> list[Path]:
-    if images := images_among(visible_in(place)) if place.is_dir() else [place]:
-        return images
+    if not place.is_dir():
+        return [place]
+    if images := images_among(visible_in(place)):
+        return in_natural_order(images)
     raise InputError(
         f"{place}: holds no images; give a folder of JPEG, PNG, WebP, TIFF or .npy, or for a "
         "folder of recordings, give --out a folder"
@@ -133,25 +192,8 @@ def images_among(paths: list[Path]) -> list[Path]:
     def ending_in(*suffixes: str) -> list[Path]:
         return [path for path in paths if path.suffix.lower() in suffixes and not path.is_dir()]
 
-    if not (ordinary := ending_in(*FORMATS)):
+    if not (ordinary := ending_in(*IMAGE_SUFFIXES)):
         return ending_in(".npy") or ending_in(".raw")
     # RealSense's viewer saves a colourised PNG beside each depth snapshot.
     raws = {path.stem: path for path in ending_in(".raw") if "depth" in path.name.lower()}
     return [raws.get(path.stem, path) for path in ordinary]
-
-
-def visible_in(folder: Path) -> list[Path]:
-    """In natural order."""
-    paths = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted(paths, key=lambda path: (_name_parts(path), path.name))
-
-
-def _name_parts(path: Path) -> list[str | Decimal]:
-    """Sorts 2 before 10, and the timestamp 1.25 before 1.5."""
-    parts: list = re.split(r"([0-9]+(?:\.[0-9]+)?)", path.stem.casefold())
-    parts[1::2] = map(Decimal, parts[1::2])
-    return parts
-
-
-def _numbers(path: Path) -> tuple[str | Decimal, ...]:
-    return tuple(_name_parts(path)[1::2])

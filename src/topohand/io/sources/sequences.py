@@ -10,10 +10,14 @@ from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.io.images import as_color, as_depth, image_of
 from topohand.io.raw_images import read_npy, stacked_frames
-from topohand.io.sources.folders import FrameFiles, images_in
+from topohand.io.sources.folders import (
+    VIDEO_SUFFIXES,
+    FrameFiles,
+    camera_file,
+    images_in,
+    own_camera,
+)
 from topohand.io.sources.stream import RawFrame, RawFrames, Stream
-
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 
 
 def is_sequence(path: Path) -> bool:
@@ -21,11 +25,11 @@ def is_sequence(path: Path) -> bool:
     return suffix in VIDEO_SUFFIXES or (suffix == ".npy" and stacked_frames(path) is not None)
 
 
-def sequence_stream(path: Path, depth: Path | None, threaded: bool) -> Stream:
-    """`depth` is paired in order. One of the two may be a folder."""
+def sequence_stream(path: Path, depth: Path | None, threaded: bool, home: Path) -> Stream:
+    """`depth` is paired in order. One of the two may be a folder. `home` may hold a camera."""
 
     def raw_frames(given: Camera | None) -> RawFrames:
-        images = _images(path, given, threaded)
+        images, own = _images(path, given, threaded), own_camera(home, given)
         if depth is None:
             for time, values in images:
                 is_color = values.ndim == 3
@@ -46,10 +50,12 @@ def sequence_stream(path: Path, depth: Path | None, threaded: bool) -> Stream:
                 as_color(image_of(color), path).values,
                 as_depth(image_of(values), depth),
                 depth_time if time is None else time,
+                own,
             )
 
     given = [path, depth] if depth else [path]
-    return Stream(raw_frames, [*given, *(file for place in given for file in images_in(place))])
+    files = (file for place in given for file in images_in(place))
+    return Stream(raw_frames, [home, *given, *files, *filter(None, [camera_file(home)])])
 
 
 def _images(

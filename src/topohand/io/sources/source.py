@@ -12,12 +12,13 @@ from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.errors import InputError, error_context
 from topohand.images.frame import Frame
-from topohand.io.sources.folders import folder_stream, has_streams
+from topohand.io.clock import Clock
+from topohand.io.sources.folders import folder_stream, streams_in, unread_in
 from topohand.io.sources.live import live_stream
 from topohand.io.sources.prefetch import in_background
-from topohand.io.sources.sequences import VIDEO_SUFFIXES, is_sequence, sequence_stream
+from topohand.io.sources.sequences import is_sequence, sequence_stream
 from topohand.io.sources.stream import RawFrame, Stream
-from topohand.io.sources.tum_bop import BOP_CAMERAS, TUM_LISTS, bop_stream, tum_stream
+from topohand.io.sources.tum_bop import bop_stream, is_bop, is_tum, tum_stream
 
 _BAG_SUFFIXES, _BAG_FOLDER = (".bag", ".mcap", ".db3"), "metadata.yaml"
 
@@ -53,7 +54,7 @@ class Source:
         for given in () if stream else filter(None, (path, depth)):
             if not given.exists():
                 raise InputError(f"{given}: no such file or folder; check the path")
-        if _is_bag(path):
+        if is_bag(path):
             from topohand.io.sources.rosbag.stream import bag_stream
 
             stream = bag_stream(path, self.color_topic, self.depth_topic)
@@ -61,15 +62,22 @@ class Source:
             raise InputError(f"{path}: has its own depth, or none; leave out --depth")
         if stream:
             return stream
-        if is_sequence(path) or (depth and is_sequence(depth)):
-            return sequence_stream(path, depth, self.threaded)
-        if not depth and _holds(path, *TUM_LISTS):
+        stream = self._stream_of_files(path, depth)
+        for folder in filter(None, (path, depth)):
+            unread = unread_in(folder, stream.places)
+            stream.passed_over.extend(x.relative_to(folder).as_posix() for x in unread)
+        return stream
+
+    def _stream_of_files(self, path: Path, depth: Path | None) -> Stream:
+        if not depth and is_tum(path):
             return tum_stream(path)
-        return (
-            bop_stream(path)
-            if not depth and _holds(path, BOP_CAMERAS)
-            else folder_stream(path, depth)
-        )
+        if not depth and is_bop(path):
+            return bop_stream(path)
+        color, own_depth = streams_in(path)
+        if is_sequence(color or path) or (depth and is_sequence(depth)):
+            depth = (streams_in(depth)[1] or depth) if depth else own_depth
+            return sequence_stream(color or path, depth, self.threaded, home=path)
+        return folder_stream(path, depth)
 
     def frames(self, camera: Camera | None, depth_scale: float | None) -> Frames:
         """`camera` and `depth_scale` are the user's, and take the place of the input's own."""
@@ -78,21 +86,18 @@ class Source:
         return in_background(frames, stream.is_live) if is_worthwhile else frames
 
     def _frames(self, given: Camera | None, depth_scale: float | None) -> Frames:
-        index, elapsed, last_time = None, 0.0, math.inf
+        index, clock = None, Clock()
         with closing(self.stream.raw_frames(given)) as raw_frames:
             for index, raw_frame in enumerate(raw_frames):
                 if raw_frame.time is None and self.fps:
                     raw_frame = replace(raw_frame, time=index / self.fps)
                 if raw_frame.time is not None:
-                    elapsed, last_time = (
-                        elapsed + max(raw_frame.time - last_time, 0),
-                        raw_frame.time,
-                    )
+                    clock.advance(raw_frame.time)
                 with error_context(raw_frame.origin):
                     camera = _merged(given, raw_frame.camera)
                     frame = self._frame(raw_frame, camera, depth_scale or raw_frame.depth_scale)
                 is_guess = not given and (raw_frame.is_guess or not raw_frame.camera)
-                yield replace(raw_frame, is_guess=is_guess, elapsed=elapsed), frame
+                yield replace(raw_frame, is_guess=is_guess, elapsed=clock.elapsed), frame
         if index is None:
             raise InputError(f"{self.place}: has no frames; check that the recording was started")
 
@@ -121,18 +126,7 @@ def _merged(given: Camera | None, own: Camera | None) -> Camera | None:
     )
 
 
-def is_recording(path: Path) -> bool:
-    """A file or folder that is one input, other than by holding images directly."""
-    if path.is_dir():
-        return _is_bag(path) or has_streams(path) or _holds(path, BOP_CAMERAS, *TUM_LISTS)
-    return path.suffix.lower() in VIDEO_SUFFIXES + _BAG_SUFFIXES
-
-
-def _is_bag(path: Path) -> bool:
-    if _holds(path, _BAG_FOLDER):
+def is_bag(path: Path) -> bool:
+    if (path / _BAG_FOLDER).is_file():
         return any(".db3" in x.suffixes or ".mcap" in x.suffixes for x in path.iterdir())
     return path.suffix.lower() in _BAG_SUFFIXES and path.is_file()
-
-
-def _holds(folder: Path, *names: str) -> bool:
-    return folder.is_dir() and any((folder / name).is_file() for name in names)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +57,5 @@ class Stream:
     origins: Sequence[Path] = ()
     """Of each frame, if each has a file of its own."""
     is_live: bool = False
+    passed_over: list[str] = field(default_factory=list)
+    """What the input holds beside its frames. A bag adds its other images' topics once opened."""

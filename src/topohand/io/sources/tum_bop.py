@@ -11,14 +11,22 @@ from topohand.io.sources.folders import FrameFiles, find_frames, own_camera, str
 from topohand.io.sources.stream import RawFrames, Stream
 from topohand.io.sources.time_sync import paired_by_time
 
-TUM_LISTS, BOP_CAMERAS = ("rgb.txt", "depth.txt"), "scene_camera.json"
+_TUM_LISTS, _BOP_CAMERAS = ("rgb.txt", "depth.txt"), "scene_camera.json"
 _TUM_SCALE = 1 / 5000
 _TUM_CAMERA = Camera(525, 525, 319.5, 239.5, 640, 480)
 """The one that the benchmark advises, since it is the one that the depth was registered with."""
 
 
+def is_tum(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _TUM_LISTS)
+
+
+def is_bop(folder: Path) -> bool:
+    return (folder / _BOP_CAMERAS).is_file()
+
+
 def tum_stream(folder: Path) -> Stream:
-    colors, depths = (_timed_files(folder / name) for name in TUM_LISTS)
+    colors, depths = (_timed_files(folder / name) for name in _TUM_LISTS)
     times, frames = [], []
     for time, color, depth in paired_by_time(colors, depths):
         times.append(time)
@@ -39,7 +47,7 @@ def tum_stream(folder: Path) -> Stream:
                 lacks_color=bool(colors) and raw_frame.color is None,
             )
 
-    return stream_of_files(raw_frames, frames, folder)
+    return stream_of_files(raw_frames, frames, folder, *(folder / name for name in _TUM_LISTS))
 
 
 def _timed_files(listing: Path) -> list[tuple[float, Path]]:
@@ -57,7 +65,7 @@ def _timed_files(listing: Path) -> list[tuple[float, Path]]:
 def bop_stream(folder: Path) -> Stream:
     color = next((x for x in (folder / "rgb", folder / "gray") if x.is_dir()), None)
     depth = folder / "depth" if color and (folder / "depth").is_dir() else None
-    frames, cameras = find_frames(color or folder, depth), folder / BOP_CAMERAS
+    frames, cameras = find_frames(color or folder, depth), folder / _BOP_CAMERAS
 
     def raw_frames(given: Camera | None) -> RawFrames:
         with error_context(cameras), decoding("JSON with an entry for each image"):
@@ -72,4 +80,4 @@ def bop_stream(folder: Path) -> Stream:
             camera = replace(camera, width=raw_frame.size[0], height=raw_frame.size[1])
             yield replace(raw_frame, camera=camera, is_guess=False, depth_scale=camera.depth_scale)
 
-    return stream_of_files(raw_frames, frames, folder)
+    return stream_of_files(raw_frames, frames, folder, cameras)
