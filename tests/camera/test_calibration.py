@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from tests.support import staging
-from tests.support.camera_files import FILES, SIZE, SIZED, K
+from tests.support.camera_files import BARE, BENT, FILES, SIZE, SIZED, D, K
 from topohand import Camera, HandTracker, InputError
 
 TRUTH = staging.hand((0.22, 0.16, 0.55))
@@ -38,6 +38,51 @@ def test_open3ds_extrinsic_goes_by_columns_from_the_world(tmp_path):
     assert camera.to_world(np.array([[0.0, 1, 2]]))[0] == pytest.approx([1, 0, 0])
 
 
+FOUR = "fx: 600.5\nfy: 601\ncx: 320\ncy: 241.5\n"
+FISHEYE, TERMS = replace(BARE, distortion=D[:4], fisheye=True), ("k1", "k2", "p1", "p2", "k3")
+FROM_ONE = [[600.5, 0, 0], [0, 601, 0], [321, 242.5, 1]]
+MATLAB = {
+    "RadialDistortion": [*D[:2], D[4]],
+    "TangentialDistortion": D[2:4],
+    "ImageSize": [480, 640],
+}
+KALIBR = {
+    "intrinsics": [600.5, 601, 320, 241.5],
+    "resolution": [640, 480],
+    "camera_model": "pinhole",
+}
+WHOLE_SENSOR = {"k": [1201, 0, 740, 0, 1202, 503, 0, 0, 1], "width": 1600, "height": 1200}
+REGION = {"x_offset": 100, "y_offset": 20, "width": 1280, "height": 960}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        *((f"{FOUR}fisheye: {x}\ndistortion: {D[:4]}", FISHEYE) for x in ("True", "yes", "ON", 1)),
+        (f"{FOUR}camera_model: OPENCV_FISHEYE\nk1: -0.2\nk2: 0.05\nk3: 1e-5\nk4: -0.002", FISHEYE),
+        ({"K": K, "fisheye_coeffs": D[:4]}, FISHEYE),
+        ({"K": K, "distortion": {"model": "KannalaBrandt4", "coeffs": D[:4]}}, FISHEYE),
+        (f"{FOUR}world_from_camera: null\ndistortion: ~\ndepth_scale:\nfisheye: No", BARE),
+        ({"K": K, "distortion": None, "depth_camera": None, "fisheye": None}, BARE),
+        ({"K": K, "quaternion": [0.5] * 4, "roi": [0, 0, 9, 9], "min_distance": 0.2}, BARE),
+        ({"K": K, "per_view_errors": [0.2] * 5, "K_depth": K, "D_depth": D}, BARE),
+        (SIZE | {"M1": K, "D1": [D]}, BENT),
+        (SIZE | {"K1": K, "D1": D, "P1": [0.5] * 12}, BENT),
+        (SIZE | {"K": K, "camera_distortion": D, "model": "D435"}, BENT),
+        (SIZE | {"K": K, "distCoeffs": str(D)}, BENT),
+        (SIZE | {"K": K, "D": [*D, 0, 0, 0]} | dict(zip(TERMS, D, strict=True)), BENT),
+        (SIZE | {"K": K, "lens": dict(zip(TERMS, D, strict=True))}, BENT),
+        (MATLAB | {"IntrinsicMatrix": FROM_ONE}, BENT),
+        (MATLAB | {"K": np.transpose(FROM_ONE).tolist()}, BENT),
+        (MATLAB | {"FocalLength": [600.5, 601], "PrincipalPoint": [321, 242.5], "Skew": 0}, BENT),
+        ({"cam0": KALIBR | {"distortion_model": "radtan", "distortion_coeffs": D}}, BENT),
+        (WHOLE_SENSOR | {"d": D, "binning_x": 2, "binning_y": 2, "roi": REGION}, BENT),
+    ],
+)
+def test_a_calibration_is_read_whole(tmp_path, content, expected):
+    assert load(tmp_path, content) == expected
+
+
 @pytest.mark.parametrize(("stated", "metres"), [(0.00025, 0.00025), (4000, 0.00025), (0.1, 1e-4)])
 def test_a_files_depth_scale_in_each_tools_sense(tmp_path, stated, metres):
     assert load(tmp_path, {"K": K, "depth_scale": stated}).depth_scale == pytest.approx(metres)
@@ -61,6 +106,19 @@ def test_a_cameras_depth_scale_is_for_integers():
         ({"K": K, "D": [0.1] * 12}, "12 coefficients"),
         ({"K": K, "D": ["a", 1]}, "list of numbers"),
         ({"K": K, "D": [0.9], "distortion_model": "fov"}, "lens model"),
+        ({"K": K, "D": D, "distortion_model": "mine"}, "lens model 'mine'"),
+        ({"K": K, "D": D, "distortion_model": "none"}, "lens model 'none'"),
+        (KALIBR | {"camera_model": "omni"}, "lens model 'omni'"),
+        ({"cam0": KALIBR, "cam1": KALIBR}, "several cameras"),
+        ({"K": K, "D1": D, "D2": D[::-1]}, "several distortions"),
+        ({"K": K, "D": D, "k1": 0.3}, "several distortions"),
+        ({"K": K, "kappa": D}, "kappa may be"),
+        ({"K": K, "k": D}, "may be the lens"),
+        ({"K": K, "k1": 0.1, "s1": 0.01}, "terms s1"),
+        ({"K": K, "k1": 0.1, "p1": 0.01, "fisheye": True}, "terms p1"),
+        ({"K": K, "k1": "0,1"}, "list of numbers"),
+        ({"K": K, "fisheye": "maybe"}, "true or false"),
+        ({"K": K, "skew": 30}, "skew"),
         ({"K": K, "depth_camera": {"K": K}}, "go together"),
         ("<a><b></a>", "cannot be parsed"),
         ("a: [", "cannot be parsed"),

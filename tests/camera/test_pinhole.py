@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from topohand import Camera, InputError
+from topohand.images.frame import Frame
 
 CAMERA = Camera(600.5, 601, 320, 241.5, 640, 480)
 SIZE = {"width": 640, "height": 480}
@@ -67,3 +68,40 @@ def test_any_value_gives_a_camera_or_a_clean_error(tmp_path_factory, key, value)
 
 def test_projection():
     assert CAMERA.project(np.array([0.2, -0.1, 2])) == pytest.approx([380.05, 211.45])
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        (800, 600),
+        (848, 636),
+        (480, 360),
+        (480, 640),
+        (848, 480),
+        (640, 360),
+        (1280, 720),
+        (300, 200),
+    ],
+)
+@pytest.mark.parametrize("centre", [(319.5, 239.5), (326, 234)])
+def test_four_numbers_are_refused_for_images_of_another_size(centre, size):
+    with pytest.raises(InputError, match="another image size"):
+        Camera(600, 600, *centre).check_image(*size[::-1])
+
+
+@pytest.mark.parametrize(
+    ("centre", "size"),
+    [
+        ((345, 262), (640, 480)),
+        ((300, 215), (640, 480)),
+        ((367.2, 248.4), (752, 480)),
+        ((609.6, 172.9), (1242, 375)),
+        ((660, 395), (1280, 720)),
+        ((239.5, 319.5), (480, 640)),
+        ((119.5, 139.5), (440, 380)),
+        ((319.5, 59.5), (640, 300)),
+    ],
+)
+def test_four_numbers_pass_for_a_real_lens_or_a_crop(centre, size):
+    depth = np.zeros(size[::-1], np.uint16)
+    assert Frame.checked(None, depth, Camera(600, 600, *centre)).camera.cx == centre[0]

@@ -25,7 +25,8 @@ def read_entries(path: Path) -> dict[str, Any]:
     if len(data) > _LARGEST_FILE:
         raise InputError(f"over {_LARGEST_FILE // 10**6} MB, which is too large; {_EXPECTED}")
     try:
-        content = _parse(data.decode(json.detect_encoding(data), "replace").strip())
+        lines = data.decode(json.detect_encoding(data), "replace").splitlines()
+        content = _parse("\n".join(lines).strip())
     except (ValueError, SyntaxError, RecursionError, csv.Error) as error:
         cause = " ".join(str(error).split())[:120]
         raise InputError(f"cannot be parsed ({cause}); {_EXPECTED}") from error
@@ -39,7 +40,7 @@ def _parse(text: str) -> object:
         return json.loads(text)
     if text.startswith("<"):
         return _from_xml(ElementTree.fromstring(text))
-    if re.fullmatch(r'[-+.eE\d\s,;"\[\]]+', bare := re.sub(r"#.*", "", text)):
+    if re.fullmatch(r'[-+.eE\d\s,;"\[\]]+', bare := re.sub(r"#.*|^sep=.", "", text)):
         # A spreadsheet that writes decimal commas parts its cells with semicolons.
         bare = bare.replace(",", ".") if ";" in bare and "[" not in bare else bare
         return {BARE_MATRIX: re.findall(r"[-+.eE\d]+", bare)}

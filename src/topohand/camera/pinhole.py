@@ -15,6 +15,7 @@ from topohand.arrays import Array, Float, namespace
 from topohand.camera.calibration import camera_fields, world_from_camera
 from topohand.camera.calibration_syntax import BARE_MATRIX, read_entries
 from topohand.camera.distortion import LEAST_Z, WIDEST_FISHEYE, BrownConrady, Fisheye, Lens
+from topohand.camera.image_size import is_for_another_size
 from topohand.errors import InputError, error_context
 
 _WIDEST_VIEW_DEGREES = 150
@@ -70,7 +71,7 @@ class Camera:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Camera":
-        """Read a file of Open3D, ROS, OpenCV or RealSense, a bare matrix, or these fields."""
+        """Read a calibration tool's file, a bare matrix, or these fields."""
         with error_context(path):
             return cls.from_dict(read_entries(Path(path)))
 
@@ -80,6 +81,8 @@ class Camera:
         fields = camera_fields(content)
         if isinstance(sensor := fields.pop("depth_camera"), Mapping):
             fields["depth_camera"] = cls.from_dict({**sensor, "depth_camera": None})
+        elif sensor is not None:
+            raise InputError("depth_camera must hold the depth sensor's own calibration")
         return cls(**fields)
 
     @classmethod
@@ -169,9 +172,7 @@ class Camera:
                 f"the image is {width} x {height}, but the camera is for an image size of "
                 f"{self.width} x {self.height}; {remedy}"
             )
-        # Resizing an image displaces the principal point the same way along both axes.
-        low, high = sorted([self.cx / width, self.cy / height])
-        if self.width is None and (low < 0 or high > 0.95 or high < 0.34 or low > 0.74):
+        if self.width is None and is_for_another_size(self.cx, self.cy, width, height):
             raise InputError(
                 f"the image is {width} x {height}, but the camera's centre ({self.cx:g}, "
                 f"{self.cy:g}) suggests another image size; {remedy}, or give the camera a "
