@@ -80,7 +80,7 @@ def draw_mesh(canvas: RGBArray, mesh: Mesh, camera: Camera) -> None:
     """Paint the faces that look at the camera, far ones first."""
     vertices = camera.from_world(mesh.vertices)
     a, b, c = vertices[mesh.faces.T]
-    light = -(unit(cross(b - a, c - a)) * unit(a)).sum(1)
+    light = -(unit(cross(b - a, c - a)) * unit(a)).sum(1) * (-1 if camera.mirrored else 1)
     order = np.argsort(-length(a + b + c))
     order = order[light[order] > 0]
     colours = (0.3 + 0.7 * light[order, None]) * _MESH_COLOUR

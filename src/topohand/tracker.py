@@ -1,20 +1,18 @@
 """The front door: checks what the caller gives, picks a backend, and answers in their frame."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from topohand.arrays import Array
 from topohand.camera import Camera
 from topohand.errors import InputError, error_context
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
-from topohand.hand import Hand, HeldObject, wrist_pose
+from topohand.hand import Hand
 from topohand.hand_model.fitting import MeshFitter
 from topohand.images.frame import Frame
 from topohand.io.mano import read_mano
@@ -22,12 +20,13 @@ from topohand.io.results.schema import Row
 from topohand.io.sources.source import Source
 from topohand.io.sources.stream import RawFrame
 from topohand.runtime.batching import BatchingPool, usable_cores
-from topohand.runtime.estimator import HandEstimate
-from topohand.runtime.held_objects import Box, estimate_object, smooth_box
+from topohand.runtime.estimate import HandEstimate
+from topohand.runtime.held_objects import HeldObjects
 from topohand.runtime.networks import Backend, ModelSet, Network
+from topohand.runtime.reporting import Reporter
 from topohand.runtime.search.rgbd import Search
-from topohand.runtime.tracking import Tracks
-from topohand.runtime.uncertainty import expected_error
+from topohand.runtime.tracking.lookahead import look_ahead
+from topohand.runtime.tracking.tracks import Tracks
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -54,6 +53,10 @@ class HandTracker:
         device: "auto" is the CPU, where the shipped networks need a few milliseconds.
         compiled: On "cuda", also fuse the networks' kernels. That takes minutes the first time.
         threads: The most that work at once: on the hands of a frame, or on a folder's stills.
+        side: Report only hands of this side, and settle any doubt for it.
+        mirrored: The images are mirror images. Sides and 3D are then the real ones.
+        causal: `predict` gives a recording as a live camera would, without looking ahead.
+        fill: `predict` interpolates a hand across short gaps in a recording.
     """
 
     def __init__(
@@ -70,6 +73,10 @@ class HandTracker:
         device: Device = "auto",
         compiled: bool = False,
         threads: int | None = None,
+        side: Literal["left", "right"] | None = None,
+        mirrored: bool = False,
+        causal: bool = False,
+        fill: bool = False,
     ) -> None:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
@@ -86,6 +93,10 @@ class HandTracker:
             raise InputError("only the device cuda is compiled; choose it, or leave compiled out")
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}")
+        if side not in (None, "left", "right"):
+            raise InputError(f"side must be left or right, not {side!r}")
+        if causal and fill:
+            raise InputError("a gap can be filled only by looking ahead; choose causal or fill")
         usual = _GPU_THREADS if device == "cuda" else min(usable_cores(), _MOST_CPU_THREADS)
         self._pool = BatchingPool(threads or usual)
         self._weights = ModelSet(
@@ -96,19 +107,33 @@ class HandTracker:
         self.camera, self.max_hands = camera, max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
         self.hand_model = self._weights.hand_model
-        self._mesh_fitter = MeshFitter(self.hand_model) if mesh else None
+        self.causal, self.fill, self.mirrored = causal, fill, mirrored
+        self._only_left = None if side is None else side == "left"
+        self._reporter = Reporter(MeshFitter(self.hand_model) if mesh else None, bool(hand_length))
         self._object_network = self._weights.objects if objects else None
         self.reset()
 
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
-        return self._detect(self._frame(color, depth))
+        return self._detect(self._search(self._frame(color, depth)), self.camera is not None)
 
     def track(
-        self, color: Array | None = None, depth: Array | None = None, time: float | None = None
+        self,
+        color: Array | None = None,
+        depth: Array | None = None,
+        time: float | None = None,
+        world_from_camera: Array | None = None,
     ) -> list[Hand]:
-        """The hands in the next frame of a clip, by id. Without `time` (seconds), 30 frames/s."""
-        return self._track(self._frame(color, depth), None if time is None else float(time))
+        """The hands in the next frame of a clip, by id. Without `time` (seconds), 30 frames/s.
+
+        `world_from_camera` is the pose of a moving camera at this frame.
+        """
+        frame = self._frame(color, depth)
+        if world_from_camera is not None:
+            frame = frame.with_camera(world_from_camera=world_from_camera)
+        search = self._clip_search(frame)
+        estimates = self._tracks.update(search, None if time is None else float(time))
+        return self._hands(search, estimates, self._held_objects, self.camera is not None)
 
     def predict(self, source: str | PathLike[str] | Source) -> Iterator[Row]:
         """A row for each frame of an image, folder, video, recording or camera, as a new clip."""
@@ -124,23 +149,43 @@ class HandTracker:
         is_shared = source.threaded and source.stream.count != 1
         with closing(source.frames(self.camera, self.depth_scale)) as frames:
             for is_still, run in groupby(enumerate(frames), lambda x: x[1][0].time is None):
-                # Each frame of a clip is aimed by the last, so only stills can go side by side.
-                each = self._pool.map if is_still and is_shared else map
-                yield from each(lambda x: self._row(x[0], *x[1]), run)
+                if is_still:
+                    # Each frame of a clip is cropped by the last, so only stills go side by side.
+                    each = self._pool.map if is_shared else map
+                    yield from each(lambda x: self._still_row(x[0], *x[1]), run)
+                else:
+                    yield from self._clip_rows(run, self.causal or source.stream.is_live)
 
     def reset(self) -> None:
         """Forget the tracks, to begin another clip."""
-        self._tracks, self._last_boxes = Tracks(self._pool), dict[int, Box]()
+        self._tracks = Tracks(self._pool, self.max_hands, self._only_left)
+        self._held_objects = HeldObjects(self._object_network)
 
-    def _row(self, index: int, raw_frame: RawFrame, frame: Frame) -> tuple[Frame, Row]:
-        if not raw_frame.lacks_color:
-            with error_context(raw_frame.origin):
+    def _still_row(self, index: int, raw: RawFrame, frame: Frame) -> tuple[Frame, Row]:
+        self._check_raw(raw, frame)
+        search = self._search(frame)
+        return search.frame, _row(index, raw, search.frame, self._detect(search, not raw.is_guess))
+
+    def _clip_rows(
+        self, frames: Iterable[tuple[int, tuple[RawFrame, Frame]]], causal: bool
+    ) -> Iterator[tuple[Frame, Row]]:
+        def searches() -> Iterator[tuple[tuple[int, RawFrame], Search, float]]:
+            for index, (raw, frame) in frames:
+                self._check_raw(raw, frame)
+                yield (index, raw), self._clip_search(frame), raw.elapsed
+
+        if causal:
+            tracked = ((tag, x, self._tracks.update(x, time)) for tag, x, time in searches())
+        else:
+            tracked = look_ahead(self._tracks, searches(), self.fill)
+        for (index, raw), search, estimates in tracked:
+            hands = self._hands(search, estimates, self._held_objects, not raw.is_guess)
+            yield search.frame, _row(index, raw, search.frame, hands)
+
+    def _check_raw(self, raw: RawFrame, frame: Frame) -> None:
+        if not raw.lacks_color:
+            with error_context(raw.origin):
                 self._check_has_color(frame)
-        hands = (
-            self._detect(frame) if raw_frame.time is None else self._track(frame, raw_frame.elapsed)
-        )
-        camera: Literal["guessed", "given"] = "guessed" if raw_frame.is_guess else "given"
-        return frame, Row(index, raw_frame.name, raw_frame.time, camera, hands)
 
     def _frame(self, color: Array | None, depth: Array | None) -> Frame:
         self._check_has_color(frame := Frame.checked(color, depth, self.camera, self.depth_scale))
@@ -150,47 +195,39 @@ class HandTracker:
         if self._object_network and not frame.color:
             raise InputError("held objects are found in colour; give the colour image too")
 
-    def _detect(self, frame: Frame) -> list[Hand]:
-        return self._hands(frame, dict(enumerate(self._search(frame).find(self.max_hands))), {})
+    def _detect(self, search: Search, knows_lens: bool) -> list[Hand]:
+        estimates = dict(enumerate(search.find(self.max_hands)))
+        return self._hands(search, estimates, HeldObjects(self._object_network), knows_lens)
 
-    def _track(self, frame: Frame, time: float | None) -> list[Hand]:
+    def _clip_search(self, frame: Frame) -> Search:
         if frame.depth:
             # Beside colour, these would otherwise be loaded in the middle of a clip, and stall it.
             _ = self._weights.depth
-        estimates = self._tracks.update(self._search(frame), self.max_hands, time)
-        return self._hands(frame, estimates, self._last_boxes)
+        return self._search(frame)
 
     def _search(self, frame: Frame) -> Search:
-        return Search(self._weights, frame, self.hand_length or AVERAGE_HAND_LENGTH)
+        hand_length = self.hand_length or AVERAGE_HAND_LENGTH
+        frame = frame.with_camera(mirrored=True) if self.mirrored else frame
+        return Search(self._weights, frame, hand_length, self._only_left)
 
     def _hands(
-        self, frame: Frame, estimates: dict[int, HandEstimate], boxes: dict[int, Box]
+        self,
+        search: Search,
+        estimates: dict[int, HandEstimate],
+        held: HeldObjects,
+        knows_lens: bool,
     ) -> list[Hand]:
-        """`boxes` holds what each hand held in the last frame, and is brought up to date."""
-        for gone in boxes.keys() - (estimates.keys() if frame.color else ()):
-            del boxes[gone]
-        if self._object_network and frame.color:
-            for id, estimate in estimates.items():
-                box = estimate_object(self._object_network, frame.color, frame.depth, estimate.roi)
-                boxes[id] = smooth_box(boxes[id], box) if id in boxes else box
-        return [self._hand(id, x, boxes.get(id), frame.camera) for id, x in estimates.items()]
+        boxes, camera = held.update(search.frame, estimates), search.frame.camera
+        return [
+            self._reporter.hand(id, estimate, boxes.get(id), camera, knows_lens)
+            for id, estimate in estimates.items()
+        ]
 
-    def _hand(self, id: int, estimate: HandEstimate, box: Box | None, camera: Camera) -> Hand:
-        joints, is_left = camera.to_world(estimate.joints), estimate.is_left
-        mesh = None
-        if self._mesh_fitter:
-            mesh, joints = self._mesh_fitter.fit(joints, is_left, estimate.hints)
-        return Hand(
-            id=id,
-            side="left" if is_left else "right",
-            score=_probability(estimate.presence_logit),
-            joints=joints,
-            pixels=camera.project(camera.from_world(joints)),
-            uncertainty=expected_error(estimate, bool(self.hand_length), bool(self.camera)),
-            wrist_pose=wrist_pose(joints, is_left),
-            mesh=mesh,
-            held_object=_held_object(box, camera) if box and box.presence_logit > 0 else None,
-        )
+
+def _row(index: int, raw: RawFrame, frame: Frame, hands: list[Hand]) -> Row:
+    return Row(
+        index, raw.name, raw.time, "guessed" if raw.is_guess else "given", hands, frame.camera
+    )
 
 
 def _cuda_backend(pool: BatchingPool, compiled: bool) -> Callable[[Network], Backend]:
@@ -198,20 +235,3 @@ def _cuda_backend(pool: BatchingPool, compiled: bool) -> Callable[[Network], Bac
 
     uses_cuda("cuda")
     return lambda network: pool.batching(accelerate(network, "cuda", compiled))
-
-
-def _held_object(box: Box, camera: Camera) -> HeldObject:
-    pose, known = np.eye(4), box.known
-    pose[:3] = np.c_[box.rotation, box.centre - (box.rotation @ known.centre if known else 0)]
-    return HeldObject(
-        corners=camera.to_world(box.corners),
-        pixels=camera.project(box.corners),
-        pose=pose if camera.world_from_camera is None else camera.world_from_camera @ pose,
-        size=box.size.copy(),
-        score=_probability(box.presence_logit),
-        name=known.name if known else None,
-    )
-
-
-def _probability(presence_logit: float) -> float:
-    return 1 / (1 + math.exp(-presence_logit))

@@ -22,7 +22,7 @@ from topohand.images.color import ColorImage
 from topohand.images.crop import Crop, CropRule
 from topohand.images.depth import DepthImage
 from topohand.runtime.depth_fusion import fuse_depth
-from topohand.runtime.estimator import HandEstimate
+from topohand.runtime.estimate import HandEstimate
 
 TRUTH = hand()
 COLOR, DEPTH = photo(TRUTH), millimetres(TRUTH)

@@ -16,7 +16,7 @@ from topohand.geometry.box import KnownObject
 from topohand.images.color import ColorImage
 from topohand.images.crop import Crop
 from topohand.images.depth import DepthImage
-from topohand.runtime.estimator import HandROI
+from topohand.runtime.estimate import HandROI
 from topohand.runtime.held_objects import Box, estimate_object, smooth_box
 from topohand.runtime.networks import ModelSet
 from topohand.synth.labelled_frames import CAMERA, render_labelled_frames

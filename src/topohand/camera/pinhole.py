@@ -45,6 +45,8 @@ class Camera:
     depth_camera: "Camera | None" = None
     """With `color_from_depth`, a rigid 4 x 4 transform: for depth that is not yet registered."""
     color_from_depth: Array | None = field(default=None, compare=False)
+    mirrored: bool = False
+    """Its images are mirror images, so x is reversed between them and the results."""
 
     def __post_init__(self) -> None:
         size = () if self.width is None and self.height is None else ("width", "height")
@@ -152,17 +154,24 @@ class Camera:
         x, y = (pixels[..., 0] - self.cx) / self.fx, (pixels[..., 1] - self.cy) / self.fy
         return self.lens.rays(x, y) if self.lens else np.stack([x, y, np.ones_like(x)], -1)
 
-    def to_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+    def to_world(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
         """From the camera frame to the frame of the results, which without a world is the same."""
-        pose = self.world_from_camera
-        return points.copy() if pose is None else points @ pose[:3, :3].T + pose[:3, 3]
+        pose, points = self.world_from_camera, points * self._mirror
+        return points if pose is None else points @ pose[:3, :3].T + pose[:3, 3]
 
-    def from_world(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
-        pose = self.world_from_camera
-        if pose is None:
-            return points.copy()
-        # A rotation from a file is rounded, so its transpose is not quite its inverse.
-        return (points - pose[:3, 3]) @ np.linalg.inv(pose[:3, :3]).T
+    def from_world(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
+        if (pose := self.world_from_camera) is not None:
+            # A rotation from a file is rounded, so its transpose is not quite its inverse.
+            points = (points - pose[:3, 3]) @ np.linalg.inv(pose[:3, :3]).T
+        return points * self._mirror
+
+    @property
+    def is_own_world(self) -> bool:
+        return self.world_from_camera is None and not self.mirrored
+
+    @cached_property
+    def _mirror(self) -> np.ndarray:
+        return np.array([-1.0 if self.mirrored else 1.0, 1, 1])
 
     def check_image(self, height: int, width: int) -> None:
         """Refuse an image that this camera cannot have taken."""

@@ -13,7 +13,8 @@ from topohand.geometry import length
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH, HAND, hand_length
 from topohand.images.color import ColorImage
 from topohand.images.frame import Frame
-from topohand.runtime.estimator import AnyImage, HandROI
+from topohand.runtime.estimate import HandROI
+from topohand.runtime.estimator import AnyImage
 from topohand.runtime.networks import ModelSet
 from topohand.runtime.search.rgbd import Search
 

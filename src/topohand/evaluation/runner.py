@@ -17,7 +17,8 @@ from topohand.images.color import ColorImage
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
 from topohand.images.depth import DepthImage
 from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR
-from topohand.runtime.estimator import AnyImage, HandROI, run_on_crop
+from topohand.runtime.estimate import HandROI
+from topohand.runtime.estimator import AnyImage, run_on_crop
 from topohand.runtime.networks import Network
 
 _MAP_FRAMES, _MAP_RIDGE = 1000, 1e-5

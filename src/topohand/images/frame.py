@@ -1,6 +1,7 @@
 """What a camera saw at one moment: colour, depth, or both from one viewpoint."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from topohand.arrays import Array
 from topohand.camera import Camera
@@ -16,6 +17,19 @@ class Frame:
     depth: DepthImage | None
     camera: Camera
     """The caller's, or a guess. An image of another size has its own, resized from this one."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(image.values.nbytes for image in (self.color, self.depth) if image)
+
+    def with_camera(self, **fields: Any) -> "Frame":
+        """With these fields of each of its cameras replaced."""
+        color, depth = self.color, self.depth
+        return Frame(
+            color and replace(color, camera=replace(color.camera, **fields)),
+            depth and replace(depth, camera=replace(depth.camera, **fields)),
+            replace(self.camera, **fields),
+        )
 
     @classmethod
     def checked(

@@ -10,7 +10,7 @@ from topohand.errors import InputError
 from topohand.geometry.box import KnownObject
 from topohand.images.crop import CropRule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_KEY = "topohand"
 """The entry of the ONNX metadata that holds the card, as JSON."""
 
@@ -42,6 +42,32 @@ class DetectorView(msgspec.Struct, frozen=True, omit_defaults=True):
 class Training(msgspec.Struct, frozen=True):
     steps: int
     seconds: int
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """What turns an estimator's raw outputs into figures to rely on. Export fits it."""
+
+    presence: tuple[float, float, float] = (1.0, 0.0, 0.0)
+    """The logit of a hand: weights on the estimator's and the detector's logits, and a bias."""
+    side_gain: float = 1.0
+    """On the handedness logit of each pass."""
+    error_gain: float = 1.0
+    easy_error: float = 1.0
+    """Metres. An estimator judges itself on well-placed crops. A hand that it finds harder than
+    this is also worse cropped and likelier to have the wrong side, so its error grows faster."""
+    length_bias: float = 0.0
+    shrinkage: float = 0.0
+    """Uncertain joints shrink towards the mean pose, whose bones are short. Left alone, that puts
+    a hand in colour too far away. The log of its length is short by the bias, and by this much
+    for each metre of uncertainty."""
+    size_error_gain: float = 1.0
+    """On the network's own doubt of that length; or, if it gives none, on its uncertainty."""
+
+
+_FORMAT_1_CALIBRATIONS = {
+    DEPTH_ESTIMATOR: Calibration((0.6, 1.1, -6.0)),
+    COLOR_ESTIMATOR: Calibration((0.75, 0.4, -5.8), 1.0, 1.0, 0.008, 0.0, 4.5, 5.5),
+}
 
 
 class Traits(msgspec.Struct, frozen=True):
@@ -77,6 +103,7 @@ class Card(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     view: DetectorView | None = None
     joints: tuple[str, ...] = ()
     """The names of an estimator's joints, in order."""
+    calibration: Calibration = Calibration()
     scores: dict[str, dict[str, int | float]] = {}
     """Metrics, by rendered test set."""
 
@@ -91,7 +118,10 @@ class Card(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
         fields = json.loads(text)
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError("written by a newer topohand; upgrade to read it")
-        return msgspec.convert(fields, cls)
+        card = msgspec.convert(fields, cls)
+        if card.format_version == 1:
+            card.calibration = _FORMAT_1_CALIBRATIONS.get(card.role, card.calibration)
+        return card
 
     def to_json(self) -> str:
         return json.dumps(msgspec.to_builtins(self))

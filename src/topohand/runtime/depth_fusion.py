@@ -12,7 +12,7 @@ import numpy as np
 from topohand.geometry import length
 from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS
 from topohand.images.depth import DepthImage
-from topohand.runtime.estimator import HandEstimate
+from topohand.runtime.estimate import HandEstimate
 
 _SHARES = np.array([0.25, 0.55, 0.85])[:, None, None]
 _PROBES = (np.eye(21)[BONE_STARTS] * (1 - _SHARES) + np.eye(21)[BONE_ENDS] * _SHARES).reshape(

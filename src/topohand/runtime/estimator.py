@@ -1,16 +1,13 @@
-"""One look at one place: aim a crop, run an estimator, and return to the camera frame."""
+"""One pass over one region: crop it, run an estimator, and return to the camera frame."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from topohand.arrays import Float
+from topohand.geometry import length
 from topohand.geometry.skeleton import (
-    AVERAGE_HAND_LENGTH,
     hand_centre,
-    hand_heading,
     hand_length,
     scale_to_length,
 )
@@ -19,6 +16,8 @@ from topohand.hand_model.fitting import MeshHints
 from topohand.images.color import ColorImage
 from topohand.images.crop import Crop
 from topohand.images.depth import DepthImage
+from topohand.images.projector_dots import without_projector_dots
+from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.networks import Network
 
 AnyImage = ColorImage | DepthImage
@@ -28,80 +27,38 @@ WRONG_SIDE_SHARE = 0.2
 _SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
 _NEAREST_ROI = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
-_SHRINKAGE, _HARMLESS_DOUBT = 4.5, 0.003
-"""A network in doubt answers with the mean of many hands, which has shorter bones than any of
-them: by this share for each further metre of uncertainty, as fitted on renders. Left alone, that
-would put the hand too far away, and zoom each next crop in until the fingers were cut off."""
-
-
-@dataclass(frozen=True)
-class HandROI:
-    """Where a hand is thought to be, in the camera frame."""
-
-    centre: Float[np.ndarray, "3"]
-    heading: Float[np.ndarray, "3"]
-    is_left: bool
-    length: float = AVERAGE_HAND_LENGTH
-    """Colour cannot measure it, so a look at colour gives back a hand of this length."""
-
-    @classmethod
-    def at(cls, joints: Float[np.ndarray, "21 3"], is_left: bool, length: float) -> "HandROI":
-        return cls(hand_centre(joints), hand_heading(joints), is_left, length)
-
-    @property
-    def apparent_centre(self) -> Float[np.ndarray, "3"]:
-        """Where an average hand would have to be, to look the same."""
-        return self.centre * (AVERAGE_HAND_LENGTH / self.length)
-
-
-@dataclass(frozen=True)
-class HandEstimate:
-    """What an estimator made of a place, in the camera frame."""
-
-    joints: Float[np.ndarray, "21 3"]
-    uncertainty: Float[np.ndarray, "21"]
-    """Given the hand's distance."""
-    length: float
-    """Of the real hand, which doubtful `joints` fall short of."""
-    presence_logit: float
-    """That this is a hand."""
-    is_left: bool
-    handedness_logit: float
-    """Log odds that `is_left` is correct."""
-    is_from_color: bool
-    is_measured: bool
-    """Its distance comes from depth, and not from its size."""
-    hints: MeshHints | None
-
-    @cached_property
-    def roi(self) -> HandROI:
-        return HandROI.at(self.joints, self.is_left, self.length)
+_HARMLESS_DOUBT = 0.003
+"""Metres of uncertainty below which bones do not shrink."""
 
 
 def estimate_hand(network: Network, image: AnyImage, roi: HandROI) -> HandEstimate:
     crop, outputs = run_on_crop(network, image, roi)
-    joints, uncertainty = crop.decode(outputs["joints"]), outputs["error"].astype(float)
-    length = float(hand_length(joints))
-    if isinstance(image, ColorImage):
-        length *= math.exp(_SHRINKAGE * max(uncertainty.mean() - _HARMLESS_DOUBT, 0))
-        joints, length = joints * (roi.length / length), roi.length
+    calibration, is_color = network.card.calibration, isinstance(image, ColorImage)
+    joints, error = crop.decode(outputs["joints"]), outputs["error"].astype(float)
+    doubt = float(error.mean())
+    size = float(outputs["hand_length"] if "hand_length" in outputs else hand_length(joints))
+    if is_color:
+        shortfall = calibration.shrinkage * max(doubt - _HARMLESS_DOUBT, 0)
+        size *= math.exp(calibration.length_bias + shortfall)
+        joints, size = joints * (roi.length / size), roi.length
     return HandEstimate(
         joints,
-        uncertainty,
-        length,
+        error * calibration.error_gain * math.sqrt(max(doubt / calibration.easy_error, 1)),
+        size,
         float(outputs["presence_logit"]),
         roi.is_left,
-        float(outputs["right_logit"]) - _SIDE_PRIOR,
-        isinstance(image, ColorImage),
-        isinstance(image, DepthImage),
+        calibration.side_gain * (float(outputs["right_logit"]) - _SIDE_PRIOR),
+        is_color,
+        not is_color,
         _hints(outputs),
+        calibration.size_error_gain * float(outputs.get("length_error", doubt)),
     )
 
 
 def refine(
     network: Network, image: AnyImage, estimate: HandEstimate, model: HandModel
 ) -> HandEstimate:
-    """Take the hand's form, and nothing else, from `network`."""
+    """Take the hand's pose and shape, and nothing else, from `network`."""
     roi = estimate.roi
     crop, outputs = run_on_crop(network, image, roi)
     if "joints" in outputs:
@@ -119,13 +76,14 @@ def run_on_crop(
 ) -> tuple[Crop, dict[str, np.ndarray]]:
     rule = network.card.crop
     centre = roi.apparent_centre if isinstance(image, ColorImage) else roi.centre
-    centre = centre * max(1.0, _NEAREST_ROI / centre[2]) if centre[2] > 0 else np.r_[0, 0, 1.0]
+    centre = centre * max(1.0, _NEAREST_ROI / length(centre)) + [0, 0, 1e-9]
     # The nudge gives a direction even to a hand that points straight along the line of sight.
     crop = Crop.look_at(
         rule, centre, roi.heading + np.array([0, -1e-6, 0]), np.asarray(roi.is_left)
     )
-    seen = crop.cut_color(image) if isinstance(image, ColorImage) else crop.cut(image)
-    return crop, network.run(seen)
+    if isinstance(image, ColorImage):
+        return crop, network.run(without_projector_dots(crop.cut_color(image)))
+    return crop, network.run(crop.cut(image))
 
 
 def _hints(outputs: dict[str, np.ndarray]) -> MeshHints | None:

@@ -1,16 +1,20 @@
 """The object in a hand: HOT-Net's corners as a rigid box, placed by depth and steadied in time."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
 from topohand.arrays import Float
+from topohand.camera import Camera
 from topohand.geometry import nearest_rotation
 from topohand.geometry.box import BOX_TURNS, CORNER_SIGNS, KnownObject, box_axes, box_corners
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.images.color import ColorImage
 from topohand.images.depth import DepthImage
-from topohand.runtime.estimator import HandROI, run_on_crop
+from topohand.images.frame import Frame
+from topohand.runtime.estimate import HandEstimate, HandROI
+from topohand.runtime.estimator import run_on_crop
 from topohand.runtime.networks import Network
 
 _THINNEST = 0.002
@@ -25,8 +29,6 @@ _MOST_LOG_ODDS = 4.0
 
 @dataclass(frozen=True)
 class Box:
-    """In the camera frame."""
-
     centre: Float[np.ndarray, "3"]
     rotation: Float[np.ndarray, "3 3"]
     size: Float[np.ndarray, "3"]
@@ -34,10 +36,40 @@ class Box:
     """That the hand holds anything."""
     hand_centre: Float[np.ndarray, "3"]
     known: KnownObject | None = None
+    id: int | None = None
 
     @property
     def corners(self) -> Float[np.ndarray, "8 3"]:
         return box_corners(self.centre, self.rotation * self.size / 2)
+
+    def to_world(self, camera: Camera) -> "Box":
+        centre = camera.to_world(self.centre)
+        axes = (camera.to_world(self.centre + self.rotation.T) - centre).T
+        rotation = axes * [1, 1, -1 if camera.mirrored else 1]
+        held_by = camera.to_world(self.hand_centre)
+        return replace(self, centre=centre, rotation=rotation, hand_centre=held_by)
+
+
+class HeldObjects:
+    """What each hand of one clip holds, in the world frame."""
+
+    def __init__(self, network: Network | None) -> None:
+        self._network, self._boxes, self._new_ids = network, dict[int, Box](), count()
+
+    def update(self, frame: Frame, hands: dict[int, HandEstimate]) -> dict[int, Box]:
+        before, self._boxes = self._boxes, {}
+        if self._network and frame.color:
+            for id, hand in hands.items():
+                roi = hand.roi.to_camera(frame.camera)
+                box = estimate_object(self._network, frame.color, frame.depth, roi).to_world(
+                    frame.camera
+                )
+                box = smooth_box(before[id], box) if id in before else box
+                if box.presence_logit > 0:
+                    held = before[id].id if id in before else None
+                    box = replace(box, id=next(self._new_ids) if held is None else held)
+                self._boxes[id] = box
+        return self._boxes
 
 
 def estimate_object(

@@ -1,4 +1,4 @@
-"""Turns the detectors' votes into places worth a closer look."""
+"""Turns the detectors' votes into proposals, by weighted non-maximum suppression (NMS)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,17 +8,20 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.camera import Camera
-from topohand.geometry import length, sideways_gap
+from topohand.geometry import cross, length, sideways_gap
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.images.color import ColorImage
 from topohand.images.depth import DepthImage
 from topohand.runtime.networks import Network
 
 _LEAST_LOGIT = -1.5
-_MERGE_RADIUS, _SUPPRESS_RADIUS = 0.05, 0.08
-"""Metres: votes this near the strongest are averaged with it, and this near are spent by it."""
+_DEPTH_RADII, _COLOR_RADII = (0.05, 0.08), (0.035, 0.045)
+"""Metres: votes this near the strongest are averaged with it, and this near are suppressed. In
+colour, two hands that are well apart may lie nearly in line."""
+_DIM_HIGHLIGHTS = 130
+"""An image whose highlights are below this grey level is brightened to it."""
 _WIDEST_RAY = 3.75
-_SIZE_DISAGREEMENT = 0.08
+_SIZE_DISAGREEMENT = 0.045
 """Metres between two votes in one direction, for each unit of the log of their distances' ratio."""
 
 
@@ -50,7 +53,7 @@ def propose_in_depth(network: Network, image: DepthImage) -> Iterator[Proposal]:
     rays = np.stack([x[column * stride], y[row * stride], np.ones(len(row))], axis=1)
     logit, offset, heading = (votes[name][row, column] for name in ("logit", "offset", "heading"))
     centres = rays * voter_depth[row, column, None] + offset
-    return weighted_nms(centres, heading, logit, lambda a, b: length(a - b))
+    return weighted_nms(centres, heading, logit, lambda a, b: length(a - b), *_DEPTH_RADII)
 
 
 def propose_in_color(network: Network, scales: Sequence[ColorImage]) -> Iterator[Proposal]:
@@ -59,10 +62,10 @@ def propose_in_color(network: Network, scales: Sequence[ColorImage]) -> Iterator
     centres, headings, logits = map(np.concatenate, votes)
 
     def gap(these: np.ndarray, that: np.ndarray) -> np.ndarray:
-        disagreement = _SIZE_DISAGREEMENT * np.log(these[:, 2] / that[2])
+        disagreement = _SIZE_DISAGREEMENT * np.log(length(these) / length(that))
         return np.hypot(sideways_gap(these, that), disagreement)
 
-    return weighted_nms(centres, headings, logits, gap)
+    return weighted_nms(centres, headings, logits, gap, *_COLOR_RADII)
 
 
 def _color_votes(network: Network, image: ColorImage) -> tuple[np.ndarray, ...]:
@@ -70,7 +73,7 @@ def _color_votes(network: Network, image: ColorImage) -> tuple[np.ndarray, ...]:
     assert network.card.view
     stride, multiple = network.card.view.stride, network.card.view.multiple
     padded = np.zeros((height + -height % multiple, width + -width % multiple, 3), np.uint8)
-    padded[:height, :width] = image.values
+    padded[:height, :width] = _brightened(image.values)
     votes = network.run(padded)
 
     row, column = np.nonzero(votes["logit"] > _LEAST_LOGIT)
@@ -78,8 +81,20 @@ def _color_votes(network: Network, image: ColorImage) -> tuple[np.ndarray, ...]:
         votes[name][row, column] for name in ("logit", "offset", "length", "heading")
     )
     pixels = stride * np.c_[column, row] + offset
-    depth = (camera.fx * camera.fy) ** 0.5 * AVERAGE_HAND_LENGTH / size
-    return camera.unproject(np.c_[pixels, depth]), np.c_[heading, np.zeros(len(row))], logit
+    # A lens stretches the edge of its image, so sizes and directions are taken between rays.
+    rays, right, down = camera.rays(pixels + np.array([[[0, 0]], [[1, 0]], [[0, 1]]]))
+    right, down = right - rays, down - rays
+    pixel_angle = length(cross(right, down)) ** 0.5
+    centres = rays * (AVERAGE_HAND_LENGTH / (size * pixel_angle))[:, None]
+    return centres, (heading[:, :1] * right + heading[:, 1:] * down) / pixel_angle[:, None], logit
+
+
+def _brightened(values: np.ndarray) -> np.ndarray:
+    sample = np.sort(values[::8, ::8].ravel())
+    brightest = int(sample[len(sample) * 99 // 100])
+    if brightest >= _DIM_HIGHLIGHTS:
+        return values
+    return (values * np.float32(_DIM_HIGHLIGHTS / max(brightest, 8))).clip(max=255)
 
 
 def weighted_nms(
@@ -87,14 +102,16 @@ def weighted_nms(
     headings: np.ndarray,
     logits: np.ndarray,
     gap_between: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    merge_radius: float,
+    suppress_radius: float,
 ) -> Iterator[Proposal]:
     scores = (1 + np.exp(-logits.astype(float))) ** -2
     while scores.any():
         surest = scores.argmax()
         gap = gap_between(centres, centres[surest])
-        weights = scores * (gap < _MERGE_RADIUS)
+        weights = scores * (gap < merge_radius)
         yield Proposal(weights @ centres / weights.sum(), weights @ headings, float(logits[surest]))
-        scores = scores * (gap > _SUPPRESS_RADIUS)
+        scores = scores * (gap > suppress_radius)
 
 
 @lru_cache(8)

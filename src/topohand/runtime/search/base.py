@@ -3,40 +3,59 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from topohand.geometry import length, unit
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
-from topohand.runtime.estimator import AnyImage, HandEstimate, HandROI, estimate_hand, refine
+from topohand.runtime.estimate import HandEstimate, HandROI
+from topohand.runtime.estimator import AnyImage, estimate_hand, refine
 from topohand.runtime.networks import ModalityNetworks
 from topohand.runtime.proposals import Proposal
 
 SURE_OF_SIDE = 6.0
-"""Log odds, like the two below."""
+"""A logit, like those below."""
 REJECT_LOGIT, _SURE_OF_HAND = -3.0, 5.0
+_PAIR_PRIOR = 2.5
+"""That two hands in one view are a left and a right."""
 _SPARE_PROPOSALS, _MOST_PROPOSALS = 3, 64
-_SAME_HAND, _NEARBY = 0.06, 0.09
+_NEARBY = 0.09
 """Metres between two centres."""
 _ROI_TOLERANCE, _HEADING_TOLERANCE, _ZOOM_TOLERANCE = 0.02, 0.5, 0.15
-"""Metres, radians and log of distance by which a crop may miss before a second look pays."""
+"""Metres, radians and log of distance by which a crop may miss before a second pass pays."""
 
 
 class Finder(ABC):
-    """Lives for one image, so that the detector runs once at most."""
+    """Lives for one image, and keeps its proposals. All is in the camera frame."""
 
-    def __init__(self, networks: ModalityNetworks, image: AnyImage, hand_length: float) -> None:
-        self._networks, self._image, self._hand_length = networks, image, hand_length
+    least_proposal_logit: float
+    same_place: float
+    """Metres from a known hand within which a proposal is taken to be of that hand."""
+
+    def __init__(
+        self,
+        networks: ModalityNetworks,
+        image: AnyImage,
+        hand_length: float = AVERAGE_HAND_LENGTH,
+        only_left: bool | None = None,
+    ) -> None:
+        """With `only_left` true or false, hands of the other side are passed over."""
+        self._networks, self._image = networks, image
+        self._hand_length, self._only_left = hand_length, only_left
         self._proposed: list[Proposal] | None = None
 
     def find(self, most: int, known: Sequence[HandEstimate], thorough: bool) -> list[HandEstimate]:
         """Up to `most` hands other than the `known` ones. A `thorough` search may take longer."""
-        return self._verify_all(self._proposals, most, known)
+        found = self._find(most, known, thorough)
+        if len(found) + len(known) == 2 and found and self._only_left is None:
+            found = self._as_a_pair(found, known)
+        return sorted(map(self._refined, found), key=lambda estimate: -estimate.presence_logit)
 
     def track(self, roi: HandROI, confirm: bool) -> HandEstimate | None:
         """The hand expected at `roi`, if there. With `confirm`, the detector settles a doubt."""
-        estimate = self._estimate_hand(roi)
+        estimate = self.estimate(roi)
         if estimate.presence_logit > REJECT_LOGIT and self._missed(roi, estimate.roi):
-            estimate = self._estimate_hand(estimate.roi)
+            estimate = self.estimate(estimate.roi)
         if estimate.presence_logit < 0:
             return None
         # Left to itself, the estimator could cling for ever to clutter that the hand has passed.
@@ -44,10 +63,26 @@ class Finder(ABC):
             return None
         return self._refined(estimate)
 
-    def is_duplicate(
-        self, roi: HandROI, hands: Sequence[HandEstimate], within: float = _SAME_HAND
-    ) -> bool:
-        return any(self._gap(roi, hand.roi) < within for hand in hands)
+    def estimate(self, roi: HandROI) -> HandEstimate:
+        return estimate_hand(self._networks.estimator, self._image, roi)
+
+    def roi_of(self, proposal: Proposal) -> HandROI:
+        centre = proposal.centre * (self._hand_length / AVERAGE_HAND_LENGTH)
+        return HandROI(centre, proposal.heading, bool(self._only_left), self._hand_length)
+
+    @property
+    def proposals(self) -> list[Proposal]:
+        # No lock: on a GPU the first thread would wait to batch with the one that waits for it.
+        if self._proposed is None:
+            self._proposed = list(islice(self._propose(), _MOST_PROPOSALS))
+        return self._proposed
+
+    @abstractmethod
+    def verify(self, proposal: Proposal, others: Sequence[HandEstimate]) -> HandEstimate | None:
+        """The estimator's last word on a proposal, or None if it is hopeless or one of `others`.
+
+        Each pass places the next crop better, and the crop limits the joints' accuracy.
+        """
 
     @abstractmethod
     def _propose(self) -> Iterator[Proposal]: ...
@@ -56,53 +91,58 @@ class Finder(ABC):
     def _gap(self, this: HandROI, that: HandROI) -> float:
         """Metres between two places, as far as this kind of image can tell."""
 
-    @abstractmethod
-    def _verify(self, proposal: Proposal) -> HandEstimate | None:
-        """Each look aims better than the last, and the crop's aim limits the joints' accuracy."""
-
-    @abstractmethod
-    def _presence_logit(self, estimate: HandEstimate, proposal: Proposal) -> float:
-        """That a proposal is a hand, given both networks' opinions.
-
-        Either alone is too ready to agree, since what reaches the estimator already looks like a
-        hand. The weights are a logistic fit on renders and on real rooms.
-        """
-
-    @property
-    def _proposals(self) -> list[Proposal]:
-        # Python 3.11's `cached_property` holds a lock, which would stall a pool's other threads.
-        if self._proposed is None:
-            self._proposed = list(islice(self._propose(), _MOST_PROPOSALS))
-        return self._proposed
+    def _find(self, most: int, known: Sequence[HandEstimate], thorough: bool) -> list[HandEstimate]:
+        return self._verify_all(self.proposals, most, known)
 
     def _verify_all(
         self, proposals: Iterable[Proposal], most: int, known: Sequence[HandEstimate]
     ) -> list[HandEstimate]:
-        found: list[HandEstimate] = []
+        found, others = list[HandEstimate](), list(known)
         for proposal in islice(proposals, most + len(known) + _SPARE_PROPOSALS):
-            if len(found) == most or proposal.presence_logit < 0:
+            if len(found) == most or proposal.presence_logit < self.least_proposal_logit:
                 break
-            others = [*known, *found]
-            if self.is_duplicate(self._roi(proposal), others):
+            if any(self._gap(self.roi_of(proposal), x.roi) < self.same_place for x in others):
                 continue
-            estimate = self._verify(proposal)
-            if estimate and not self.is_duplicate(estimate.roi, others):
-                found.append(self._refined(estimate))
-        return sorted(found, key=lambda estimate: -estimate.presence_logit)
+            estimate = self.verify(proposal, others)
+            if not estimate or any(map(estimate.is_same_hand, others)):
+                continue
+            estimate = replace(estimate, presence_logit=self._blended(estimate, proposal))
+            if estimate.presence_logit > 0:
+                if self._only_left is not None:
+                    estimate = self._with_prior(estimate, self._only_left, SURE_OF_SIDE)
+                others.append(estimate)
+                found += [estimate] * (self._only_left in (None, estimate.is_left))
+        return found
 
-    def _roi(self, proposal: Proposal) -> HandROI:
-        centre = proposal.centre * (self._hand_length / AVERAGE_HAND_LENGTH)
-        return HandROI(centre, proposal.heading, False, self._hand_length)
+    def _blended(self, estimate: HandEstimate, proposal: Proposal) -> float:
+        """The logit that a proposal is a hand, from both networks.
+
+        Either alone is too ready to agree, since what reaches the estimator looks like a hand.
+        """
+        own, detector, bias = self._networks.estimator.card.calibration.presence
+        return own * estimate.presence_logit + detector * proposal.presence_logit + bias
+
+    def _as_a_pair(
+        self, found: list[HandEstimate], known: Sequence[HandEstimate]
+    ) -> list[HandEstimate]:
+        """Of two hands, the one less sure of its side leans to the opposite of the other's."""
+        *surer, doubtful = sorted(found, key=lambda estimate: -estimate.handedness_logit)
+        (other,) = [*known, *surer]
+        return [*surer, self._with_prior(doubtful, not other.is_left, _PAIR_PRIOR)]
+
+    def _with_prior(self, estimate: HandEstimate, is_left: bool, logit: float) -> HandEstimate:
+        settled = estimate.with_side(estimate.left_logit + (logit if is_left else -logit))
+        if settled.is_left == estimate.is_left:
+            return settled
+        again = self.estimate(settled.roi).with_side(settled.left_logit)
+        return replace(again, presence_logit=estimate.presence_logit)
 
     def _is_proposed(self, estimate: HandEstimate) -> bool:
-        near = (x for x in self._proposals if self.is_duplicate(self._roi(x), [estimate], _NEARBY))
+        near = (x for x in self.proposals if self._gap(self.roi_of(x), estimate.roi) < _NEARBY)
         return any(self._confirms(proposal, estimate) for proposal in near)
 
     def _confirms(self, proposal: Proposal, estimate: HandEstimate) -> bool:
         return True
-
-    def _estimate_hand(self, roi: HandROI) -> HandEstimate:
-        return estimate_hand(self._networks.estimator, self._image, roi)
 
     def _refined(self, estimate: HandEstimate) -> HandEstimate:
         refiner, model = self._networks.refiner, self._networks.hand_model

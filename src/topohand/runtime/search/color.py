@@ -9,44 +9,58 @@ import numpy as np
 
 from topohand.geometry import sideways_gap
 from topohand.images.color import ColorImage
-from topohand.runtime.estimator import HandEstimate, HandROI
+from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.proposals import Proposal, propose_in_color
 from topohand.runtime.search.base import REJECT_LOGIT, Finder
 
-_FEWEST_LOOKS, _MOST_LOOKS = 2, 5
+_FEWEST_PASSES, _MOST_PASSES = 2, 4
 _SIDE_SETTLED, _BEYOND_RECOVERY = 4.0, -6.0
-"""Log odds: of the side; and of a hand, below which further looks will not make one of it. That
-bar rises with each look."""
+"""Logits: of the side; and of a hand, below which further passes will not make one of it. That
+bar rises with each pass."""
 _USUAL_PIXELS, _MOST_PIXELS = 213 * 160, 640 * 480
-"""What the colour detector is shown at first, and when that finds nothing."""
+"""What the detector is shown at first, and in a thorough search that leaves room for more hands."""
 _COARSER = 3.0
 """It is always shown an image this much smaller too, for hands that fill the view."""
+_ZOOM_BESIDE_A_HAND = 0.4
+"""Once one hand is found, others of under 35 pixels are not worth the detector's time."""
 
 
 class ColorFinder(Finder):
     _image: ColorImage
-
-    def find(self, most: int, known: Sequence[HandEstimate], thorough: bool) -> list[HandEstimate]:
-        found = super().find(most, known, thorough)
-        if found or known or not thorough:
-            return found
-        return self._verify_all(self._small_proposals(), most, known)
+    least_proposal_logit, same_place = -1.0, 0.035
 
     def track(self, roi: HandROI, confirm: bool) -> HandEstimate | None:
         """Clutter passes for a doubtful hand so often that every doubt is settled at once."""
         return super().track(roi, confirm=True)
 
+    def verify(self, proposal: Proposal, others: Sequence[HandEstimate]) -> HandEstimate | None:
+        passes = [self.estimate(self.roi_of(proposal))]
+        while self._blended(pooled := _pooled(passes), proposal) > _BEYOND_RECOVERY / len(passes):
+            if any(map(pooled.is_same_hand, others)):
+                break
+            is_sure = pooled.handedness_logit > _SIDE_SETTLED
+            is_settled = is_sure and passes[-1].is_left == pooled.is_left
+            if (is_settled and len(passes) >= _FEWEST_PASSES) or len(passes) == _MOST_PASSES:
+                return pooled
+            tries_mirror = not is_sure and len(passes) < _MOST_PASSES - 1
+            is_left = not passes[-1].is_left if tries_mirror else pooled.is_left
+            passes.append(self.estimate(replace(pooled.roi, is_left=is_left)))
+        return None
+
+    def _find(self, most: int, known: Sequence[HandEstimate], thorough: bool) -> list[HandEstimate]:
+        found = super()._find(most, known, thorough)
+        zoom = min(self._zoom(_MOST_PIXELS), _ZOOM_BESIDE_A_HAND if found or known else 1.0)
+        if thorough and len(found) < most and zoom > 1.3 * self._zoom(_USUAL_PIXELS):
+            small = propose_in_color(self._networks.detector, [self._image.zoomed(zoom)])
+            found += self._verify_all(small, most - len(found), [*known, *found])
+        return found
+
     def _confirms(self, proposal: Proposal, estimate: HandEstimate) -> bool:
-        return self._presence_logit(estimate, proposal) > REJECT_LOGIT
+        return self._blended(estimate, proposal) > REJECT_LOGIT
 
     def _propose(self) -> Iterator[Proposal]:
         usual = self._image.zoomed(self._zoom(_USUAL_PIXELS))
         return propose_in_color(self._networks.detector, [usual, usual.zoomed(1 / _COARSER)])
-
-    def _small_proposals(self) -> Iterator[Proposal]:
-        zoom = self._zoom(_MOST_PIXELS)
-        if zoom > 1.3 * self._zoom(_USUAL_PIXELS):
-            yield from propose_in_color(self._networks.detector, [self._image.zoomed(zoom)])
 
     def _zoom(self, pixels: int) -> float:
         height, width, _ = self._image.values.shape
@@ -55,40 +69,12 @@ class ColorFinder(Finder):
     def _gap(self, this: HandROI, that: HandROI) -> float:
         return float(sideways_gap(this.apparent_centre, that.apparent_centre))
 
-    def _presence_logit(self, estimate: HandEstimate, proposal: Proposal) -> float:
-        return 0.75 * estimate.presence_logit + 0.4 * proposal.presence_logit - 5.8
 
-    def _verify(self, proposal: Proposal) -> HandEstimate | None:
-        """A look at colour costs more and is less sure of the side, so all looks pool their say."""
-        estimates = [self._estimate_hand(self._roi(proposal))]
-        while self._presence_logit(pooled := _pooled(estimates), proposal) > _BEYOND_RECOVERY / len(
-            estimates
-        ):
-            is_sure = (
-                pooled.handedness_logit > _SIDE_SETTLED and estimates[-1].is_left == pooled.is_left
-            )
-            if (is_sure and len(estimates) >= _FEWEST_LOOKS) or len(estimates) == _MOST_LOOKS:
-                presence_logit = self._presence_logit(pooled, proposal)
-                return (
-                    replace(pooled, presence_logit=presence_logit) if presence_logit > 0 else None
-                )
-            in_doubt = pooled.handedness_logit < _SIDE_SETTLED and len(estimates) < _MOST_LOOKS - 1
-            is_left = not estimates[-1].is_left if in_doubt else pooled.is_left
-            estimates.append(self._estimate_hand(replace(pooled.roi, is_left=is_left)))
-        return None
-
-
-def _pooled(estimates: list[HandEstimate]) -> HandEstimate:
-    """The side that the looks favour, and the joints of the last ones that assumed it."""
-    for_left = sum(x.handedness_logit if x.is_left else -x.handedness_logit for x in estimates)
-    # The first look was aimed by the detector, and is only a start.
-    agreeing = [x for x in estimates[1:] if x.is_left == (for_left > 0)][-2:] or estimates[-1:]
+def _pooled(passes: list[HandEstimate]) -> HandEstimate:
+    """The side that the passes favour, and the joints of the last ones that assumed it."""
+    left_logit = sum(x.left_logit for x in passes)
+    # The detector placed the first crop, so that pass is only a start.
+    agreeing = [x for x in passes[1:] if x.is_left == (left_logit > 0)][-2:] or passes[-1:]
     joints = np.mean([x.joints for x in agreeing], axis=0)
-    presence_logit = fmean(x.presence_logit for x in estimates)
-    return replace(
-        agreeing[-1],
-        joints=joints,
-        presence_logit=presence_logit,
-        is_left=for_left > 0,
-        handedness_logit=abs(for_left),
-    )
+    presence_logit = fmean(x.presence_logit for x in passes)
+    return replace(agreeing[-1], joints=joints, presence_logit=presence_logit).with_side(left_logit)

@@ -1,5 +1,6 @@
 """Steadies a tracked hand without making it lag."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from topohand.arrays import Float
 from topohand.geometry import length
 from topohand.geometry.skeleton import hand_centre, hand_length
-from topohand.runtime.estimator import HandEstimate
+from topohand.runtime.estimate import HandEstimate
 
 _RESTING_GAIN = 0.2
 """The share of a small change that is believed, at 30 frames a second."""
@@ -30,24 +31,38 @@ class JointFilter:
     def predict(self, seconds: float) -> Float[np.ndarray, "21 3"]:
         return self._joints + self._velocity * min(seconds, _LONGEST_COAST)
 
-    def update(
-        self,
-        joints: Float[np.ndarray, "21 3"],
-        uncertainty: Float[np.ndarray, "21"],
-        seconds: float,
-    ) -> Float[np.ndarray, "21 3"]:
-        expected = self.predict(seconds)
-        common = (joints - expected).mean(0)
-        own = joints - expected - common
+    def jump_to(self, centre: Float[np.ndarray, "3"]) -> None:
+        """For a hand that was found again. The jump must not be taken for its speed."""
+        self._joints, self._velocity = (
+            self._joints - hand_centre(self._joints) + centre,
+            np.zeros(3),
+        )
+
+    def update(self, estimate: HandEstimate, seconds: float) -> Float[np.ndarray, "21 3"]:
+        expected, uncertainty = self.predict(seconds), estimate.uncertainty
+        common = hand_centre(estimate.joints - expected)
+        own = estimate.joints - expected - common
         resting = 1 - (1 - _RESTING_GAIN) ** (30 * seconds)
-        common_gain = _gain(length(common) / (0.8 * uncertainty.mean()), resting)
         own_gain = _gain(length(own) / (1.5 * uncertainty), resting)
-        self._joints = expected + common_gain * common + own_gain[:, None] * own
-        # Benedict and Bordner's ratio between the two gains, held back so that one jump of the
-        # estimate is not taken for speed.
-        velocity_gain = min(common_gain**2 / (2 - common_gain), 0.7)
-        self._velocity = self._velocity + velocity_gain * common / max(seconds, 1 / 240)
+        self._joints = expected + own_gain[:, None] * own
+        for change, noise in _by_direction(common, estimate):
+            gain = float(_gain(math.hypot(*change) / noise, resting))
+            self._joints = self._joints + gain * change
+            # Benedict and Bordner's ratio between the two gains, held back so that one jump of the
+            # estimate is not taken for speed.
+            velocity_gain = min(gain**2 / (2 - gain), 0.7)
+            self._velocity = self._velocity + velocity_gain * change / max(seconds, 1 / 240)
         return self._joints
+
+
+def _by_direction(change: np.ndarray, estimate: HandEstimate) -> list[tuple[np.ndarray, float]]:
+    """Parts of a hand's move, each with its noise. Size is a poor measure of distance."""
+    noise = 0.8 * float(estimate.uncertainty.mean())
+    if estimate.is_measured:
+        return [(change, noise)]
+    ray = (estimate.roi.centre - estimate.viewpoint) / estimate.distance
+    along = (change @ ray) * ray
+    return [(change - along, noise), (along, noise + estimate.size_error * estimate.distance)]
 
 
 class RunningShape:

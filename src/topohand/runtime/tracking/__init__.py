@@ -1,0 +1,1 @@
+"""Hands through time: association, filtering, and looking ahead in a recording."""
