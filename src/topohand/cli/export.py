@@ -7,6 +7,8 @@ from pathlib import Path
 import tyro
 
 from topohand.errors import InputError
+from topohand.io.mano import read_mano
+from topohand.train.calibrate import calibrate
 from topohand.train.checkpoints import Checkpoint
 from topohand.train.export import export
 from topohand.train.rendered_scores import FRAMES, store_scores
@@ -14,7 +16,7 @@ from topohand.train.rendered_scores import FRAMES, store_scores
 
 @dataclass(frozen=True)
 class Export:
-    """Turn training runs into weights for --model, and score them on rendered frames."""
+    """Turn training runs into weights for --model; calibrate and score them on rendered frames."""
 
     runs: tyro.conf.Positional[list[Path]]
     """A run's folder; or several, each of another role."""
@@ -23,7 +25,9 @@ class Export:
     hand_model: Path | None = None
     """The MANO file that a run was trained for, to score it."""
     frames: int = FRAMES
-    """Frames in each test set; 0 skips scoring."""
+    """Frames in each test set. Three times as many calibrate an estimator; 0 skips both."""
+    photos: Path | None = None
+    """The photos that a colour estimator was trained with. Those held out help to calibrate it."""
 
 
 def main(arguments: list[str]) -> None:
@@ -37,6 +41,9 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"{paths[-1]}: two runs would be written here; export them one by one")
     for checkpoint, path in zip(checkpoints, paths, strict=True):
         export(checkpoint, path)
+    hand_model = options.hand_model and read_mano(options.hand_model)
+    for path in paths if options.frames > 0 else ():
+        calibrate(path, out, 3 * options.frames, options.photos, hand_model)
 
     scores = store_scores(out, options.frames, options.hand_model) if options.frames > 0 else {}
     print(json.dumps({"weights": [str(path) for path in paths], "scores": scores}))

@@ -64,10 +64,11 @@ class Calibration(msgspec.Struct, frozen=True):
     """On the network's own doubt of that length; or, if it gives none, on its uncertainty."""
 
 
-_FORMAT_1_CALIBRATIONS = {
+USUAL_CALIBRATIONS = {
     DEPTH_ESTIMATOR: Calibration((0.6, 1.1, -6.0)),
     COLOR_ESTIMATOR: Calibration((0.75, 0.4, -5.8), 1.0, 1.0, 0.008, 0.0, 4.5, 5.5),
 }
+"""Of format 1, which stores none, and of an estimator that export was not asked to calibrate."""
 
 
 class Traits(msgspec.Struct, frozen=True):
@@ -120,7 +121,7 @@ class Card(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
             raise InputError("written by a newer topohand; upgrade to read it")
         card = msgspec.convert(fields, cls)
         if card.format_version == 1:
-            card.calibration = _FORMAT_1_CALIBRATIONS.get(card.role, card.calibration)
+            card.calibration = USUAL_CALIBRATIONS.get(card.role, card.calibration)
         return card
 
     def to_json(self) -> str:

@@ -27,7 +27,7 @@ WRONG_SIDE_SHARE = 0.2
 _SIDE_PRIOR = math.log(1 / WRONG_SIDE_SHARE - 1)
 _NEAREST_ROI = 0.12
 """Metres. Any nearer and the cube would reach behind the camera."""
-_HARMLESS_DOUBT = 0.003
+HARMLESS_DOUBT = 0.003
 """Metres of uncertainty below which bones do not shrink."""
 
 
@@ -38,7 +38,7 @@ def estimate_hand(network: Network, image: AnyImage, roi: HandROI) -> HandEstima
     doubt = float(error.mean())
     size = float(outputs["hand_length"] if "hand_length" in outputs else hand_length(joints))
     if is_color:
-        shortfall = calibration.shrinkage * max(doubt - _HARMLESS_DOUBT, 0)
+        shortfall = calibration.shrinkage * max(doubt - HARMLESS_DOUBT, 0)
         size *= math.exp(calibration.length_bias + shortfall)
         joints, size = joints * (roi.length / size), roi.length
     return HandEstimate(

@@ -1,9 +1,11 @@
 """Turns a checkpoint into a weights file."""
 
+from collections.abc import Set
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import onnx
 import torch
@@ -18,6 +20,7 @@ from topohand.runtime.card import (
     DEPTH_DETECTOR,
     DEPTH_ESTIMATOR,
     FORMAT_VERSION,
+    USUAL_CALIBRATIONS,
     Card,
     DetectorView,
     Training,
@@ -49,12 +52,15 @@ def export(checkpoint: Checkpoint, path: Path, int8: bool = True) -> None:
     else:
         card.joints = SKELETONS[card.traits.skeleton].names
         sides, free_axes = (network.config.crop.size,) * 2, None
+    card.calibration = USUAL_CALIBRATIONS.get(card.role, card.calibration)
+    if getattr(network.config, "length_head", False):
+        card.calibration = msgspec.structs.replace(card.calibration, shrinkage=0, size_error_gain=1)
     is_color = checkpoint.recipe.role not in (DEPTH_DETECTOR, DEPTH_ESTIMATOR)
     example = torch.ones(*sides, 3, dtype=torch.uint8) if is_color else torch.ones(sides)
     model = trace(network, example, free_axes)
     if int8 and isinstance(network.backbone, LandmarkTrunk):
         model = quantised(model, calibration_crops(network.config.crop))
-    _compact(model.graph)
+    _compact(model.graph, network.state_dict().keys())
     _save(model, card, path)
 
 
@@ -67,19 +73,18 @@ def export_run(run: Path) -> Path:
     return path
 
 
-def record_scores(path: Path, scores: dict[str, dict[str, float]]) -> None:
+def amend_card(path: Path, **fields: Any) -> None:
     model = onnx.load(path)
     (card,) = (
         Card.from_json(entry.value) for entry in model.metadata_props if entry.key == CARD_KEY
     )
-    card.scores = scores
-    _save(model, card, path)
+    _save(model, msgspec.structs.replace(card, **fields), path)
 
 
-def _compact(graph: onnx.GraphProto) -> None:
+def _compact(graph: onnx.GraphProto, weights: Set[str]) -> None:
     """Store matrices in 16 bits. Vectors are few, and a variance may be out of that range."""
     halved = {x.name for x in graph.initializer if x.data_type == x.FLOAT and len(x.dims) > 1}
-    halved = {name for name in halved if "." in name}
+    halved &= weights
     for node in graph.node:
         node.input[:] = [f"{name}:float" if name in halved else name for name in node.input]
     for stored in graph.initializer:

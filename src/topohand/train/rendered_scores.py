@@ -20,7 +20,7 @@ from topohand.synth.labelled_frames import (
 )
 from topohand.synth.stage import SceneMix
 from topohand.tracker import HandTracker
-from topohand.train.export import record_scores
+from topohand.train.export import amend_card
 
 FRAMES = 200
 _SEED = 2027
@@ -77,7 +77,7 @@ def store_scores(
             [] if is_special else [name for name, x in TEST_SETS.items() if x.subject == subject]
         )
         scores |= {x: score(model, x, frames, hand_model) for x in names if x not in scores}
-        record_scores(path, {name: scores[name] for name in names})
+        amend_card(path, scores={name: scores[name] for name in names})
     return scores
 
 
