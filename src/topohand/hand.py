@@ -39,6 +39,8 @@ class HeldObject:
     """From 0 to 1: that the hand holds something."""
     name: str | None = None
     """If the weights were taught this object."""
+    id: int | None = None
+    """Stays with the object for as long as it is held."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,14 @@ class Hand:
     """If the tracker was asked for meshes."""
     held_object: HeldObject | None = None
     """If the tracker was asked for objects, and the hand holds one."""
+    side_score: float | None = None
+    """From 0.5 to 1: that `side` is right. This and the next two are None in older results."""
+    distance_from: Literal["depth", "views", "size"] | None = None
+    """What placed the hand along its ray: a depth sensor, several cameras, or its usual size."""
+    pose_uncertainty: Float[np.ndarray, "21"] | None = None
+    """`uncertainty` without the doubt in the distance."""
+    filled: bool = False
+    """The hand was not seen, and is interpolated across a short gap."""
 
 
 def wrist_pose(joints: Float[np.ndarray, "21 3"], is_left: bool) -> Float[np.ndarray, "4 4"]:

@@ -225,9 +225,7 @@ class HandTracker:
 
 
 def _row(index: int, raw: RawFrame, frame: Frame, hands: list[Hand]) -> Row:
-    return Row(
-        index, raw.name, raw.time, "guessed" if raw.is_guess else "given", hands, frame.camera
-    )
+    return Row(index, raw.name, raw.time, "guessed" if raw.is_guess else "given", hands)
 
 
 def _cuda_backend(pool: BatchingPool, compiled: bool) -> Callable[[Network], Backend]:

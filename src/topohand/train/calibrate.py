@@ -34,12 +34,13 @@ _ON_HAND, _OFF_HAND = 0.04, 0.12
 """Metres from a true hand's centre. An estimate in between is not judged."""
 _FEWEST_EXAMPLES = 20
 """With fewer, a constant keeps its usual value."""
-_COST_OF_A_FALSE_HAND = 3.0
-"""Against a missed one, since users' scenes hold more that looks like a hand than these do."""
+_FALSE_HANDS = 0.015
+"""The most that an image may give, on average."""
 
 
 @dataclass
 class _Evidence:
+    images: int = 0
     presence: list[tuple[float, float, bool]] = field(default_factory=list)
     """The estimator's logit, the detector's, and whether it was a hand."""
     sides: list[tuple[float, bool]] = field(default_factory=list)
@@ -51,7 +52,7 @@ class _Evidence:
         self, finder: Finder, truths: list[tuple[np.ndarray, bool]], gap: Callable
     ) -> Iterator[tuple[HandEstimate, np.ndarray]]:
         """Judge every proposal. Yields each true hand that was found, with its estimate."""
-        others = list[HandEstimate]()
+        others, self.images = list[HandEstimate](), self.images + 1
         for proposal in finder.proposals[:_PROPOSALS]:
             is_fair = proposal.presence_logit > finder.least_proposal_logit
             if not (is_fair and (estimate := finder.verify(proposal, others))):
@@ -126,7 +127,9 @@ def _fit_presence(evidence: _Evidence) -> dict[str, tuple[float, ...]]:
     if min(is_hand.sum(), (~is_hand).sum()) < _FEWEST_EXAMPLES:
         return {}
     features = np.c_[table[:, :2], np.ones(len(table))]
-    weights = _logistic(features, is_hand, np.where(is_hand, 1, _COST_OF_A_FALSE_HAND))
+    weights = _logistic(features, is_hand)
+    strongest = np.sort(features[~is_hand] @ weights)[::-1]
+    weights[2] -= strongest[min(int(_FALSE_HANDS * evidence.images), len(strongest) - 1)].clip(0)
     return {"presence": tuple(weights.round(3).tolist())}
 
 
@@ -134,7 +137,7 @@ def _fit_side(evidence: _Evidence) -> dict[str, float]:
     table = np.reshape(evidence.sides, (-1, 2))
     if len(table) < _FEWEST_EXAMPLES:
         return {}
-    (gain,) = _logistic(table[:, :1], table[:, 1] > 0, np.ones(len(table)))
+    (gain,) = _logistic(table[:, :1], table[:, 1] > 0)
     # A network is never taken to be surer than it says.
     return {"side_gain": round(float(np.clip(gain, 0.2, 1)), 3)}
 
@@ -168,11 +171,11 @@ def _fit_errors(evidence: _Evidence, is_color: bool) -> dict[str, float]:
     return {name: round(float(value), 4) for name, value in fitted.items()}
 
 
-def _logistic(features: np.ndarray, truth: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Weighted logistic regression, with a weak prior that keeps separable data from diverging."""
+def _logistic(features: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Logistic regression, with a weak prior that keeps separable data from diverging."""
     signed = features * np.where(truth, 1, -1)[:, None]
 
     def loss(weights: np.ndarray) -> float:
-        return costs @ np.logaddexp(0, -signed @ weights) + 0.02 * weights @ weights
+        return np.logaddexp(0, -signed @ weights).sum() + 0.02 * weights @ weights
 
     return minimize(loss, np.zeros(features.shape[1])).x
