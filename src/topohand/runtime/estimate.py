@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -83,13 +82,13 @@ class HandEstimate:
     def left_logit(self) -> float:
         return self.handedness_logit if self.is_left else -self.handedness_logit
 
-    def with_side(self, left_logit: float) -> Self:
+    def with_side(self, left_logit: float) -> "HandEstimate":
         return replace(self, is_left=left_logit > 0, handedness_logit=abs(left_logit))
 
-    def to_world(self, camera: Camera) -> Self:
+    def to_world(self, camera: Camera) -> "HandEstimate":
         return self if camera.is_own_world else self._moved(camera.to_world, camera.mirrored)
 
-    def to_camera(self, camera: Camera) -> Self:
+    def to_camera(self, camera: Camera) -> "HandEstimate":
         return self if camera.is_own_world else self._moved(camera.from_world, camera.mirrored)
 
     def is_same_hand(self, other: "HandEstimate") -> bool:
@@ -103,6 +102,6 @@ class HandEstimate:
             return bool(sideways_gap(these, those).mean() < _SAME_HAND_IN_COLOR)
         return bool(sideways_gap(hand_centre(these), hand_centre(those)) < _SAME_HAND_MIRRORED)
 
-    def _moved(self, move: Callable[[np.ndarray], np.ndarray], mirrors: bool) -> Self:
+    def _moved(self, move: Callable[[np.ndarray], np.ndarray], mirrors: bool) -> "HandEstimate":
         joints, viewpoint = move(self.joints), move(self.viewpoint)
         return replace(self, joints=joints, viewpoint=viewpoint, is_left=self.is_left != mirrors)
