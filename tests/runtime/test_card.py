@@ -27,9 +27,17 @@ def test_a_card_that_names_no_architecture_takes_that_of_its_role():
 
 
 def test_a_card_is_written_back_whole():
-    written = json.loads(card_with().to_json())
+    written = json.loads(card_with(format_version=2).to_json()) | {"format_version": 1}
     assert written == RELEASED | {"architecture": "handgcnformer-mesh"}
     assert type(written["scores"]["air"]["frames"]) is int
+
+
+def test_format_1_gets_the_constants_that_its_release_used():
+    color, depth = (card_with(role=f"{kind}-estimator").calibration for kind in ("color", "depth"))
+    assert (color.presence, color.shrinkage, color.easy_error) == ((0.75, 0.4, -5.8), 4.5, 0.008)
+    assert depth.presence == (0.6, 1.1, -6.0)
+    stored = card_with(format_version=2, calibration={"presence": [1, 2, 3]})
+    assert stored.calibration.presence == (1, 2, 3)
 
 
 def test_the_traits_come_from_the_models_config():
