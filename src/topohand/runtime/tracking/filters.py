@@ -10,6 +10,7 @@ from topohand.arrays import Float
 from topohand.geometry import length
 from topohand.geometry.skeleton import hand_centre, hand_length
 from topohand.runtime.estimate import HandEstimate
+from topohand.runtime.tracking.distance import stretched_along_rays
 
 _RESTING_GAIN = 0.2
 """The share of a small change that is believed, at 30 frames a second."""
@@ -62,7 +63,7 @@ def _by_direction(change: np.ndarray, estimate: HandEstimate) -> list[tuple[np.n
         return [(change, noise)]
     ray = (estimate.roi.centre - estimate.viewpoint) / estimate.distance
     along = (change @ ray) * ray
-    return [(change - along, noise), (along, noise + estimate.size_error * estimate.distance)]
+    return [(change - along, noise), (along, noise + 0.4 * estimate.size_error * estimate.distance)]
 
 
 class RunningShape:
@@ -86,14 +87,13 @@ class RunningShape:
             self._shape.add(estimate.hints.shape, weight)
 
     def apply(self, estimate: HandEstimate) -> HandEstimate:
-        centre, hints = hand_centre(estimate.joints), estimate.hints
-        zoom = self.length * self._fullness.value / hand_length(estimate.joints)
-        return replace(
-            estimate,
-            joints=centre + zoom * (estimate.joints - centre),
-            length=self.length,
-            hints=replace(hints, shape=self._shape.value) if hints else None,
-        )
+        wanted, centre = self.length * self._fullness.value, estimate.roi.centre
+        if estimate.is_measured:
+            joints = centre + wanted / hand_length(estimate.joints) * (estimate.joints - centre)
+        else:
+            joints = stretched_along_rays(estimate, wanted)
+        hints = estimate.hints and replace(estimate.hints, shape=self._shape.value)
+        return replace(estimate, joints=joints, length=self.length, hints=hints)
 
 
 class _Mean:

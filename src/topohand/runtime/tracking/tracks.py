@@ -1,7 +1,7 @@
 """Follows hands in the world frame, running the detector only when one may be missing."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -12,6 +12,7 @@ from topohand.runtime.batching import BatchingPool
 from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.search.base import SURE_OF_SIDE
 from topohand.runtime.search.rgbd import Search
+from topohand.runtime.tracking.distance import DistanceFilter
 from topohand.runtime.tracking.filters import JointFilter, RunningShape
 from topohand.runtime.tracking.flips import excess_turn, held_still, turned_back
 
@@ -39,6 +40,7 @@ class Track:
     seen: HandEstimate
     """The latest estimate, unfiltered."""
     seen_at: float
+    distance: DistanceFilter = field(default_factory=DistanceFilter)
     left_logit: float = 0.0
     missed_frames: int = 0
     flipped: bool = False
@@ -66,6 +68,7 @@ class Track:
             estimate = (
                 turned_back(estimate, excess) if was_flipped else held_still(estimate, before)
             )
+        estimate = self.distance.update(estimate, time - self.seen_at)
         joints = self.filter.update(estimate, time - self.seen_at)
         self.seen, self.seen_at, self.missed_frames = estimate, time, 0
         self.shape.update(estimate)
