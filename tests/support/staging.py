@@ -32,10 +32,14 @@ class StagedHand:
     meshes: Meshes
 
 
-def hand(wrist=(0.0, 0.08, 0.6), left=False, curl=0.25, turn=(0.0, 0.0, 0.0), scale=0.92):
-    """`curl` is radians at each finger joint; `turn` is a rotation vector in the camera frame."""
-    pose = curl * MODEL.pivot_axes[:, :, 0]
-    pose[13:] *= 0.3
+def hand(
+    wrist=(0.0, 0.08, 0.6), left=False, curl=0.25, turn=(0, 0, 0), scale=0.92, pose=None, bend=0.0
+):
+    """`curl` is radians at each finger joint, unless a right hand's `pose` is given. `turn` is a
+    rotation vector in the camera frame, and `bend` the radians between the palm and the forearm."""
+    curled = curl * MODEL.pivot_axes[:, :, 0]
+    curled[13:] *= 0.3
+    pose = curled if pose is None else np.array(pose).reshape(16, 3)
     pose[0] = _SHOWING_PALM.as_rotvec()
     if left:
         pose *= [1, -1, -1]
@@ -45,6 +49,7 @@ def hand(wrist=(0.0, 0.08, 0.6), left=False, curl=0.25, turn=(0.0, 0.0, 0.0), sc
             pose.reshape(48),
             translation=np.float32(wrist),
             scale=np.array(scale, np.float32),
+            forearm=np.float32([0, 0, -bend if left else bend]),
             is_left=np.array(left),
         )
     )

@@ -3,6 +3,7 @@
 The window is bounded, so rows still stream and memory stays flat.
 """
 
+import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -24,8 +25,8 @@ Tag = TypeVar("Tag")
 _WINDOW_SECONDS, _WINDOW_FRAMES, _WINDOW_BYTES = 0.8, 48, 300e6
 """A frame is let go once the window passes any of these."""
 _FEWEST_FRAMES, _GLIMPSE = 3, 0.15
-"""A hand seen in fewer frames than this, in a recording that has frames so many seconds apart or
-less, is taken to be a false one."""
+"""A hand is taken to be false if, within so many seconds either way, it shows in fewer frames than
+this and the recording has more."""
 _LONGEST_FILLED_GAP = 0.5
 _LONGEST_ABSENCE = 10.0
 """Seconds for which a hidden hand keeps its id."""
@@ -128,10 +129,11 @@ class _Window(Generic[Tag]):
         if id not in now.hands and not self.fill:
             return None
         seen = [step for step in steps if id in step.hands]
-        if len(seen) < _FEWEST_FRAMES <= sum(abs(x.time - now.time) <= _GLIMPSE for x in steps):
-            return None
         hands, offsets = [x.hands[id] for x in seen], [x.time - now.time for x in seen]
         if id in now.hands:
+            around = [id in step.hands for step in steps if abs(step.time - now.time) <= _GLIMPSE]
+            if sum(around) < _FEWEST_FRAMES <= len(around):
+                return None
             index = next(index for index, step in enumerate(seen) if step is now)
             self._left_logits[id] = accumulate_side(self._left_logits[id], hands[index])
         else:
@@ -157,7 +159,7 @@ class _Window(Generic[Tag]):
         tracked = {identity.track for identity in free.values()}
         for track, hand in sorted(hands.items(), key=lambda item: item[0] not in tracked):
             alike = {id: x for id, x in free.items() if x.hand.is_left == hand.is_left}
-            gaps = {id: length(x.hand.roi.centre - hand.roi.centre) for id, x in alike.items()}
+            gaps = {id: math.dist(x.hand.roi.centre, hand.roi.centre) for id, x in alike.items()}
             ranked = [
                 (x.track != track, gaps[id], id)
                 for id, x in alike.items()
