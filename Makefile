@@ -2,14 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEER_BIN := .venv-benchmark/bin
 
-# As many samples as the shipped weights saw, for two CPU cores. On a GPU, try PROCESSES=1, and
-# "--minutes 5 --batch-size 512" for each.
-PROCESSES ?= 2
-depth-detector ?= --steps 6600
-depth-compact ?= --steps 15900 --echoes 2
+# Training processes: one for each GPU, or two on a CPU. OPTIONS go to every preset; on a GPU, try
+# "--minutes 5 --batch-size 512 --echoes 0".
+PROCESSES ?= $(if $(shell command -v nvidia-smi),gpu,2)
 color-detector ?= --steps 3200 --echoes 2
 mesh-compact ?= --steps 14600 --echoes 2
-object-compact ?= --steps 10800 --echoes 3 --batch-size 64
 
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 WEIGHTS := src/topohand/runtime/weights
@@ -51,7 +48,7 @@ runs/color-detector/.exported runs/mesh-compact/.exported: INPUTS = --photos pho
 runs/object-compact/.exported: INPUTS = --photos photos --props "$(SOURCES)/objects" --start-from runs/mesh-compact
 
 runs/%/.exported: | .venv/.dev photos/labels.json
-	$(TRAIN) $* $($*) $(INPUTS)
+	$(TRAIN) $* $($*) $(INPUTS) $(OPTIONS)
 	$(BIN)/topohand export $(@D) --out $(WEIGHTS) --frames 0
 	touch $@
 

@@ -97,12 +97,11 @@ class HandTracker:
             raise InputError(f"side must be left or right, not {side!r}")
         if causal and fill:
             raise InputError("a gap can be filled only by looking ahead; choose causal or fill")
-        usual = _GPU_THREADS if device == "cuda" else min(usable_cores(), _MOST_CPU_THREADS)
-        self._pool = BatchingPool(threads or usual)
+        self._pool = BatchingPool(threads or threads_for(device))
         self._weights = ModelSet(
             None if model is None else Path(model),
             None if hand_model is None else read_mano(Path(hand_model)),
-            _cuda_backend(self._pool, compiled) if device == "cuda" else None,
+            backend_for(device, self._pool, compiled),
         )
         self.camera, self.max_hands = camera, max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
@@ -228,7 +227,16 @@ def _row(index: int, raw: RawFrame, frame: Frame, hands: list[Hand]) -> Row:
     return Row(index, raw.name, raw.time, "guessed" if raw.is_guess else "given", hands)
 
 
-def _cuda_backend(pool: BatchingPool, compiled: bool) -> Callable[[Network], Backend]:
+def threads_for(device: Device) -> int:
+    return _GPU_THREADS if device == "cuda" else min(usable_cores(), _MOST_CPU_THREADS)
+
+
+def backend_for(
+    device: Device, pool: BatchingPool, compiled: bool = False
+) -> Callable[[Network], Backend] | None:
+    """None leaves the networks on ONNX Runtime."""
+    if device != "cuda":
+        return None
     from topohand.nn.cuda import accelerate, uses_cuda
 
     uses_cuda("cuda")

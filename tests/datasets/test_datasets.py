@@ -1,11 +1,16 @@
 """Each reader against literal values, so that it and the test's writer cannot be wrong together."""
 
+import json
 import pickle
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from tests.support import downloads
+from tests.support import downloads, staging
+from topohand import InputError
 from topohand.datasets.registry import BENCHMARKS, Dataset
 
 # A right hand below the optical axis, fingers up, palm to the camera.
@@ -43,7 +48,7 @@ def test_the_images_show_the_hand_where_the_labels_say(download, title):
     sample = Dataset.parse(download(title)).open("train").sample(1) if title == "icvl" else sample
     inner = sample.joints[sample.joints[:, 1].argsort()[3:9]]
     u, v = sample.camera.project(inner).T
-    if sample.read_depth:
+    if sample.read_depth or title == "own":
         assert np.median(inner[:, 2] - sample.image(color=False).sample(u, v)) == pytest.approx(
             0.009, abs=0.005
         )
@@ -81,7 +86,6 @@ def test_fp_ho_is_in_the_colour_camera(download):
         ("fpha:subject", 1, 1),
         ("freihand", 8, 2),
         ("dexycb", 16, 16),
-        ("dexycb:s2", 24, 4),
     ],
 )
 def test_splits(download, title, train, test):
@@ -139,3 +143,83 @@ def test_faults_in_a_download_get_one_line(topohand, tmp_path):
     topohand("evaluate", f"ho3d={tmp_path}").assert_refused(meta, "no 'handJoints3D'")
     topohand("evaluate", "nyu2=x").assert_refused("nyu2", "icvl")
     topohand("evaluate", "msra:P9=x").assert_refused("P9", "P8")
+
+
+def test_a_partial_dexycb_is_refused_wherever_it_would_shift_a_split(tmp_path):
+    downloads.dexycb(tmp_path)
+    assert Dataset("dexycb", "s2", tmp_path).open("train").count == 24
+    with pytest.raises(InputError, match="0 of subject 1's 100"):
+        Dataset("dexycb", "s2", tmp_path).open("test")
+    shutil.rmtree(tmp_path / "20200709-subject-03/2020_02")
+    for part in ("train", "test"):
+        with pytest.raises(InputError, match="99 of subject 3's 100"):
+            Dataset("dexycb", root=tmp_path).open(part)
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested", "overlaps"),
+    [
+        ("dexycb", "dexycb:s0", False),
+        ("dexycb", "dexycb:s1", True),
+        ("fpha", "fpha:subject", True),
+        ("hands17", "hands17:holdout", True),
+        ("hands17:holdout", "hands17", False),
+        ("obman", "obman:val", False),
+        ("nyu", "msra:P1", False),
+    ],
+)
+def test_a_split_knows_which_others_train_on_its_test_frames(trained, tested, overlaps):
+    assert Dataset.parse(tested).overlaps_training_of(Dataset.parse(trained)) == overlaps
+
+
+@pytest.mark.parametrize(("present", "wanted"), [("train", "test"), ("test", "train")])
+def test_one_part_of_own_labels_never_stands_in_for_the_other(tmp_path, present, wanted):
+    downloads.own(tmp_path / present)
+    assert Dataset("own", root=tmp_path).open(present).count == 2
+    with pytest.raises(InputError, match=f"has no {wanted}/"):
+        Dataset("own", root=tmp_path).open(wanted)
+
+
+@pytest.mark.parametrize("kind", ["smaller", "from another sensor"])
+def test_own_depth_is_read_as_predict_reads_it(tmp_path, kind):
+    hand, camera = staging.hand(), {"fx": 500, "fy": 500, "cx": 319.5, "cy": 239.5}
+    depth = staging.millimetres(hand, camera=staging.CAMERA.resized((640, 480), (320, 240)))
+    if kind == "from another sensor":
+        depth, camera = staging.millimetres_beside(hand), camera | {"width": 640, "height": 480}
+        camera["depth_camera"] = {"fx": 400, "fy": 400, "cx": 255, "cy": 210}
+        camera["color_from_depth"] = staging.RIG.color_from_depth.tolist()
+    downloads.put(tmp_path / "color/a.png", np.zeros((480, 640, 3), np.uint8))
+    downloads.put(tmp_path / "depth/a.png", depth)
+    downloads.put(tmp_path / "camera.json", json.dumps(camera))
+    labels = {"a": [{"side": "right", "joints": hand.joints.tolist()}]}
+    downloads.put(tmp_path / "labels.json", json.dumps(labels))
+    image = Dataset("own", root=tmp_path).open("test").sample(0).image(color=False)
+    surface = image.sample(*image.camera.project(hand.joints).T)
+    assert np.median(hand.joints[:, 2] - surface) == pytest.approx(0.009, abs=0.005)
+
+
+def test_own_labels_as_people_write_them_and_as_they_break(tmp_path):
+    downloads.own(tmp_path)
+    path, dataset = tmp_path / "labels.json", Dataset("own", root=tmp_path)
+    clean, joints = path.read_text(), dataset.open("test").sample(0).joints
+
+    def read(text):
+        path.write_text(text)
+        return replace(dataset).open("test").sample(0)
+
+    loose = {"0.jpg": [{"Side": "LEFT", "Joints": joints.astype(str).tolist()}]}
+    sample = read("\ufeff" + json.dumps(loose, indent=1))
+    assert sample.is_left
+    assert sample.joints == pytest.approx(joints)
+    for text, cause in (
+        (clean.replace('"1":', '"0":'), "'0' twice"),
+        (clean.replace("right", "r"), "left or right"),
+        (json.dumps({"0": [{"side": "left", "joints": joints.T.tolist()}]}), "length 3"),
+        (json.dumps({"0": [{"side": "left", "joints": (100 * joints).tolist()}]}), "give metres"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read(text)
+    for file in (tmp_path / "depth").iterdir():
+        downloads.put(file, 4 * np.asarray(Image.open(file)))
+    with pytest.raises(InputError, match="depth_scale"):
+        read(clean)

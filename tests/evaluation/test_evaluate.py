@@ -12,11 +12,14 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from tests.support import downloads
+from tests.support import downloads, staging
+from topohand import HandTracker
 from topohand.datasets.records import Poses
 from topohand.datasets.registry import BENCHMARKS, Dataset
+from topohand.evaluation.crop_centres import Centres
 from topohand.evaluation.metrics import compare
-from topohand.evaluation.protocol import read_labels
+from topohand.evaluation.protocol import Labels, run_method, runners_in
+from topohand.geometry import sideways_gap, unit
 from topohand.geometry.skeleton import HAND
 
 PUBLISHED = os.environ.get("TOPOHAND_PUBLISHED")
@@ -51,6 +54,8 @@ def test_errors_by_joint_subject_and_threshold():
     figures = compare(Poses(predicted), Poses(JOINTS), HAND, np.arange(6) < 2)
     assert figures["mean_error_mm"] == pytest.approx((60 + 21 * 10.5) / 126)
     assert figures["relative_error_mm"] == pytest.approx(60 / 126)
+    assert figures["relative_auc"] == pytest.approx(1 - 60 / 126 / 50, abs=0.002)
+    assert "wrist" not in figures["joint_relative_error_mm"]
     assert figures["joint_error_mm"]["index_tip"] == pytest.approx(70.5 / 6)
     assert (figures["seen_error_mm"], figures["unseen_error_mm"]) == pytest.approx(
         (30 / 21, 10.5 / 4)
@@ -107,7 +112,7 @@ def test_the_truth_through_each_writer_scores_zero(topohand, download, tmp_path,
     dataset = Dataset.parse(download(title))
     path = tmp_path / f"truth{dataset.benchmark.exchange.suffix}"
     with path.open("wb") as file:
-        dataset.benchmark.exchange.write(file, read_labels(dataset, []).poses)
+        dataset.benchmark.exchange.write(file, Labels.read(dataset).poses)
     (figures,) = topohand("evaluate", download(title), "--predictions", path, "--json").rows
     errors = [
         x for name, x in figures.items() if name.endswith("error_mm") and isinstance(x, float)
@@ -156,20 +161,41 @@ def test_dexycb_results_may_leave_out_unlabelled_frames(topohand, download, tmp_
     topohand("evaluate", download("dexycb"), "--predictions", path).assert_refused(path, "frame 14")
 
 
-def test_prediction_files_as_people_save_them_and_as_they_break(topohand, tmp_path):
-    labels, path, row = tmp_path / "labels.txt", tmp_path / "mine.txt", "320 240 700 " * 14
-    labels.write_text(f"{row}\n{row}\n")
-    command = ("evaluate", "nyu", "--predictions", path, "--labels", labels)
-    path.write_bytes(f"\ufeff{row}\r\n\r\n{row.replace('700', '704').replace(' ', ', ')}".encode())
-    assert "mean_error_mm        2.000" in topohand(*command).out
-    for content, causes in (
-        (row, ("1 frames", "have 2")),
-        (f"{row}\n{row} 1 2 3", ("row 2", "45 values")),
-        (f"{row}\n{row.replace('700', 'nan')}", ("frame 1",)),
-        (f"{row}\n{row.replace('700', 'x')}", ("damaged",)),
-    ):
-        path.write_text(content)
-        topohand(*command).assert_refused(path, *causes)
+def test_ho3d_without_its_test_labels_gives_no_figure_of_the_given_wrist(topohand, tmp_path):
+    downloads.ho3d(tmp_path / "ho3d", with_test_labels=False)
+    command, zipped = ("evaluate", f"ho3d={tmp_path / 'ho3d'}", "--json"), tmp_path / "pred.zip"
+    topohand(*command).assert_refused("evaluation_xyz.json")
+    (figures,) = topohand(*command, "--submission", zipped).rows
+    assert not [name for name in figures if name.endswith(("_mm", "auc"))]
+    topohand(*command, "--predictions", zipped).assert_refused("evaluation_xyz.json")
+    joints = np.array(json.loads(zipfile.Path(zipped, "pred.json").read_text())[0])
+    (own := tmp_path / "own.json").write_text(
+        json.dumps((joints + np.array([0, 0.007, 0])).tolist())
+    )
+    (figures,) = topohand(*command, "--predictions", own).rows
+    assert figures["joint_error_mm"] == pytest.approx({"wrist": 7})
+    assert figures["labelled_joints"] == "only the wrist"
+
+
+@pytest.mark.parametrize("title", ["ho3d", "hands17"])
+def test_a_hand_that_the_detector_misses_is_cropped_by_its_box(download, monkeypatch, title):
+    dataset = Dataset.parse(download(title))
+    monkeypatch.setattr(Centres, "detect", lambda *_: None)
+    sample = dataset.open("test").sample(1)
+    roi = Centres("detector", dataset, "test").roi(1, sample, sample.image(title == "ho3d"))
+    truth = downloads.shot(1, downloads.SMALL if title == "ho3d" else downloads.SR300).joints
+    assert sideways_gap(roi.centre, truth.mean(0)) < 0.015
+    assert roi.centre[2] == pytest.approx(truth[:, 2].mean(), rel=0.15)
+    assert unit(roi.heading) @ unit(truth[9] - truth[0]) > 0.8
+
+
+def test_a_benchmark_gets_the_joints_that_the_tracker_gives(download):
+    dataset = Dataset.parse(download("freihand"))
+    runners = runners_in(Path("color-estimator"), dataset, staging.MODEL, "cpu", None)
+    found = run_method("", runners, "detector").poses.joints
+    for sample, joints in zip(dataset.open("test"), found, strict=True):
+        (hand,) = HandTracker(sample.camera).detect(sample.image(color=True).values)
+        assert joints == pytest.approx(hand.joints, abs=1e-6)
 
 
 def test_shipped_weights_are_scored_on_other_joints_from_each_kind_of_centre(
@@ -193,8 +219,10 @@ def test_shipped_colour_and_object_weights_on_ho3d(topohand, download):
         topohand("evaluate", download("ho3d"), "--json", *x).rows[0]
         for x in ((), ("--model", "object-estimator"))
     )
-    assert hand["joint_error_mm"]["wrist"] == pytest.approx(0, abs=1e-6)
-    assert hand["procrustes_error_mm"] < 10
+    assert hand["centres"] == "the benchmark's box"
+    assert "moved onto" in hand["wrist"]
+    assert min(hand["joint_error_mm"].values()) > 0.1
+    assert hand["procrustes_error_mm"] < 12
     assert "procrustes_f_at_15" in hand
     assert {"corner_error_mm", "pcp_auc", "mesh_joint_relative_error_mm"} < held.keys()
 

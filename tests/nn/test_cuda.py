@@ -1,5 +1,7 @@
 """The GPU backend. All but the replay of CUDA graphs can be checked on a CPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support import staging
 from topohand import HandTracker, InputError
+from topohand.images.color import ColorImage
 from topohand.images.frame import Frame
 from topohand.nn.cuda import accelerate
 from topohand.nn.registry import named_outputs, rebuild
 from topohand.runtime.batching import BatchingPool
+from topohand.runtime.estimate import HandROI
+from topohand.runtime.estimator import run_on_crop
 from topohand.runtime.networks import SHIPPED, ModelSet, Network
 from topohand.runtime.search.rgbd import Search
 
@@ -69,6 +74,18 @@ def test_the_backend_in_batches_is_within_half_a_millimetre_from_the_raw_frame(k
     batched = ModelSet(backend=lambda network: pool.batching(accelerate(network, "cpu")))
     for hand, joints in zip(HANDS, pool.map(lambda x: joints_by(batched, x), HANDS), strict=True):
         assert 0 < staging.gap_mm(joints, joints_by(plain, hand)) < 0.5
+
+
+def test_a_network_that_aims_no_crop_runs_in_half_precision_within_half_a_millimetre():
+    network = Network.load(SHIPPED / "object-estimator.onnx")
+    backend = BatchingPool(1).batching(accelerate(network, "cpu"))
+    image = ColorImage(staging.photo(HANDS[0]), staging.CAMERA)
+    roi = HandROI.at(HANDS[0].joints, False, 0.18)
+    (crop, half), (_, single) = (
+        run_on_crop(x, image, roi) for x in (replace(network, run=backend), network)
+    )
+    # Single precision in torch differs from ONNX Runtime by far less than the lower limit.
+    assert 0.005 < staging.gap_mm(crop.decode(half["pose"]), crop.decode(single["pose"])) < 0.5
 
 
 @needs_gpu

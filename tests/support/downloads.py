@@ -7,6 +7,7 @@ import json
 import pickle
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 import trimesh
@@ -197,6 +198,9 @@ def ho3d(root, suffix="png", with_test_labels=True):
             meta["handJoints3D"] = (
                 frame.named(HO3D) if part == "train" else frame.joints[0]
             ) * FLIP
+            if part == "evaluation":
+                pixels = SMALL.project(frame.joints)
+                meta["handBoundingBox"] = [*pixels.min(0) - 5, *pixels.max(0) + 5]
             if part == "train":
                 meta |= {
                     "handPose": np.r_[0, 0, np.pi / 2, np.full(45, 0.1)],
@@ -257,7 +261,7 @@ def obman(root):
 
 
 def dexycb(root):
-    """Five sequences of a left-handed subject; the first frame of each camera is labelled."""
+    """Only two sequences, of a left-handed subject, have frames. Each first one is labelled."""
     serials = [
         836212060125,
         839512060362,
@@ -273,17 +277,16 @@ def dexycb(root):
         "num_frames: {}\nycb_ids: [11, 10]\nycb_grasp_ind: 1\nmano_sides: [left]\nmano_calib: [x]\n"
     )
     placings = np.array([np.eye(4)[:3], np.c_[np.eye(3), frame.corners.mean(0)]])
-    for position in range(5):
-        put(
-            root / f"20200709-subject-03/2020_{position}/meta.yml",
-            meta.format(2 * (position in (0, 4))),
-        )
+    for subject, position in product(range(3, 11), range(100)):
+        frames = 2 * (subject == 3 and position in (0, 4))
+        path = root / f"20200709-subject-{subject:02d}/2020_{position:02d}/meta.yml"
+        put(path, meta.format(frames) if frames else "num_frames: 0")
     for serial in serials:
         put(
             root / f"calibration/intrinsics/{serial}_640x480.yml",
             "color: {fx: 300, fy: 300, ppx: 110, ppy: 115}\nextrinsics: !!python/tuple [1, 0]\n",
         )
-        for folder in (root / f"20200709-subject-03/2020_{x}/{serial}" for x in (0, 4)):
+        for folder in (root / f"20200709-subject-03/2020_{x:02d}/{serial}" for x in (0, 4)):
             for number, joints in enumerate((frame.joints, np.full((21, 3), -1.0))):
                 put(folder / f"color_{number:06d}.jpg", frame.color)
                 put(folder / f"aligned_depth_to_color_{number:06d}.png", frame.depth)

@@ -15,6 +15,7 @@ from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshC
 from topohand.synth import color_samples
 from topohand.synth.dice import Dice
 from topohand.synth.labelled_frames import render_labelled_frames
+from topohand.synth.photos import samples as photo_samples
 from topohand.synth.photos.library import PhotoLibrary
 from topohand.synth.render.color_sensor import simulate_color_sensor
 from topohand.synth.render.raster import Meshes, Views, trace
@@ -24,7 +25,7 @@ from topohand.train.data.sources import DataSources, TrainingAssets
 from topohand.train.distributed import ProcessGroup
 from topohand.train.optimisation import Optimisation
 from topohand.train.presets import COMPACT_MESH, PRESETS
-from topohand.train.recipes.color_losses import mesh_loss
+from topohand.train.recipes.color import mesh_loss
 
 CPU, RULE = torch.device("cpu"), CropRule(112, 0.22)
 ALONE = SceneMix(rooms=False, bodies=0, empty=0, second_hands=0, held_things=0, things_near=0)
@@ -107,7 +108,7 @@ def test_rendered_joints_lie_on_the_hand_and_match_its_pose():
 
 
 def test_crops_of_photos_keep_their_labels_on_the_hand_and_mirror_left_hands(photos):
-    crops = color_samples.cut_color_crops(Dice(0), PhotoLibrary(photos), 32, RULE, 0.0, 0.3)
+    crops = photo_samples.cut_color_crops(Dice(0), PhotoLibrary(photos), 32, RULE, 0.0, 0.3)
     inner = crops.joints[:, [joint for joint in range(21) if joint % 4], :2]
     assert (at(crops.layers.front[:, :1], inner) > 0.1)[
         inner.abs().amax(2) < 0.95
@@ -123,7 +124,7 @@ def test_patches_mark_the_hands_in_renders_and_in_photos(photos):
     rendered = color_samples.render_patches(
         Dice(0), sources.scenes.sample(Dice(0), 16), sources.shader, 128, lengths
     )
-    for patches in (rendered, color_samples.cut_patches(Dice(0), sources.photos, 16, 128, lengths)):
+    for patches in (rendered, photo_samples.cut_patches(Dice(0), sources.photos, 16, 128, lengths)):
         places = (patches.centres[:, :1] + 0.5) / 64 - 1
         counted = patches.is_sure[:, :1] & (places.abs().amax(2) < 0.95)
         assert (at(patches.layers.front[:, :1], places) > 0.02)[counted].float().mean() > 0.75

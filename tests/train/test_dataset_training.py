@@ -1,5 +1,7 @@
 """Training on a benchmark's download, and scoring the result."""
 
+import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +22,10 @@ from topohand.runtime.networks import ModelSet
 from topohand.synth.dice import Dice
 from topohand.train.checkpoints import FILE_NAME, Checkpoint
 from topohand.train.data.augmentation import Augmentation, AugmentedCrops
+from topohand.train.data.batches import Batches
 from topohand.train.data.crop_cache import CropSpec, StoredCrops
+from topohand.train.distributed import ProcessGroup
+from topohand.train.presets import PRESETS, inputs_for
 
 CPU, RULE = torch.device("cpu"), CropRule(64, 0.28)
 SMALLER = "--model.backbone resnet10t --no-imagenet-start --model.crop.size 32 --model.width 32"
@@ -68,7 +73,7 @@ def test_each_epoch_has_every_frame_once_and_the_crops_are_cut_once(download, tm
     assert path.stat().st_mtime_ns == written
 
 
-def test_changed_labels_are_cut_afresh(tmp_path):
+def test_changed_labels_and_images_are_cut_afresh(tmp_path):
     downloads.own(tmp_path)
     given = "truth", CropSpec(RULE, False), staging.MODEL, tmp_path / "cache"
     assert StoredCrops(Dataset("own", root=tmp_path), *given).count == 2
@@ -76,6 +81,10 @@ def test_changed_labels_are_cut_afresh(tmp_path):
         labels.read_text().replace('"joints"', '"old"', 1)
     )
     assert StoredCrops(Dataset("own", root=tmp_path), *given).count == 1
+    downloads.put(tmp_path / "depth/1.png", np.zeros((224, 224), np.uint16))
+    assert (
+        StoredCrops(Dataset("own", root=tmp_path), *given).take(0, 1, 0, CPU)["picture"].min() == 1
+    )
 
 
 def test_mano_labels_are_used_only_with_mano(download, tmp_path):
@@ -196,7 +205,7 @@ def test_msra_trains_nine_folds_and_no_fold_is_tested_on_a_subject_that_it_saw(
     assert [(x.recipe.data.name, x.step) for x in folds] == [(f"msra:P{n}", 2) for n in range(9)]
     model = ("--model", tmp_path / "P3", "--centres", "truth", "--json")
     assert topohand("evaluate", download("msra:P3"), *model).rows[0]["frames"] == 1
-    topohand("evaluate", download("msra"), *model).assert_refused("msra:P3", "test subject")
+    topohand("evaluate", download("msra"), *model).assert_refused("msra:P3", "test frames")
 
 
 def test_shipped_weights_are_a_start_for_other_joints(topohand, download, tmp_path):
@@ -245,6 +254,45 @@ def test_a_compact_preset_mixes_the_users_labels_with_renders(topohand, download
     )
     assert topohand("train", preset, "--data", download("own"), *options).status == 0
     assert Checkpoint.load(tmp_path).recipe.data.render_share == 0.5
+
+
+@pytest.mark.parametrize("preset", ["mesh-paper", "hot-net-paper"])
+def test_a_paper_preset_sees_real_frames_as_they_are(tmp_path, preset):
+    downloads.own(tmp_path)
+    for path in (tmp_path / "color").iterdir():
+        downloads.put(path, np.full((224, 224, 3), 128, np.uint8))
+    # A short lens keeps every crop inside the frame.
+    downloads.put(tmp_path / "camera.json", '{"fx": 100, "fy": 100, "cx": 110, "cy": 115}')
+    shutil.rmtree(tmp_path / "depth")
+    recipe, inputs = PRESETS[preset][1], replace(inputs_for(preset), data=f"own={tmp_path}")
+    model = replace(recipe.model, crop=replace(recipe.model.crop, size=32))
+    ((_, recipe, assets),) = replace(inputs, cache=tmp_path).runs(
+        replace(recipe, model=model, batch_size=32)
+    )
+    images, _ = Batches(recipe, ProcessGroup(0, 1, CPU), assets).at(0)
+    assert images.unique().tolist() == [128]
+
+
+def test_weights_are_never_scored_on_the_users_frames_that_they_learnt_from(
+    topohand, download, tmp_path
+):
+    own, run = download("own"), tmp_path / "run"
+    options = *SMALLER.split(), "--steps", 1, "--cache", tmp_path, "--out", run
+    topohand("ablate", "depth-compact", "--data", own, "--out", run).assert_refused("no test/")
+    topohand("evaluate", own, "--map").assert_refused("no test/")
+    assert topohand("train", "depth-paper", "--data", own, *options).status == 0
+    copy = shutil.copytree(own.partition("=")[2], tmp_path / "copy")
+    command = "evaluate", f"own={copy}", "--model", run, "--centres", "truth", "--json"
+    topohand(*command).assert_refused("trained on frames", "test/")
+    labels = json.loads((copy / "labels.json").read_text())
+    labels["1"][0]["joints"][0][0] += 0.001
+    (copy / "labels.json").write_text(json.dumps({"1": labels["1"]}))
+    assert topohand(*command).rows[0]["frames"] == 1
+
+
+def test_augmenting_whole_frames_is_refused(topohand, download):
+    options = "--data", download("ho3d"), "--augmentation.roll", 0.5
+    topohand("train", "hot-net-paper", *options).assert_refused("not augmented")
 
 
 def test_data_that_a_network_cannot_learn_from_is_refused(topohand, download, tmp_path):

@@ -1,8 +1,10 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,7 +29,7 @@ ALONE = (ProcessGroup(0, 1, torch.device("cpu")), TrainingAssets())
 SMALL = replace(
     COMPACT, crop=CropRule(48, 0.27), small_widths=(8, 16, 16), width=24, decoder_layers=1
 )
-RECIPE = replace(PRESETS["depth-compact"][1], model=SMALL, steps=5, batch_size=4)
+RECIPE = replace(PRESETS["depth-compact"][1], model=SMALL, steps=5, batch_size=4, echoes=0)
 BRIEFLY = ("--steps", 2, "--batch-size", 2)
 
 
@@ -45,6 +47,38 @@ def test_schedules():
     )
     assert [linear.rate(999, share) for share in (0.3, 0.65, 1.0)] == pytest.approx([1, 0.5, 0])
     assert linear.rate(0, 0.0) < 0.02
+
+
+def test_hot_nets_two_modules_have_the_papers_rates():
+    schedule = PRESETS["hot-net-paper"][1].optimisation
+    network = torch.nn.ModuleDict({x: torch.nn.Linear(1, 1) for x in ("first_pose", "extractor")})
+    (adam,) = schedule.build(network)
+    assert {"is_backbone" in x: x["params"][0] for x in adam.param_groups} == {
+        True: network.first_pose.weight,
+        False: network.extractor.weight,
+    }
+    rates = [
+        [1000 * schedule.rate(9, x / 2000, y) for x in (1, 201, 999, 1001, 1501)] for y in (1, 0)
+    ]
+    assert np.array(rates) == pytest.approx(
+        np.array([[1, 0.5, 0.0625, 1, 0.1], [1, 1, 0.9, 1, 0.1]])
+    )
+
+
+def test_the_paper_presets_do_not_clip_gradients():
+    def norm(optimisation):
+        trainer = loop.Trainer(replace(RECIPE, optimisation=optimisation), *ALONE, False, False)
+        trainer.advance()
+        return float(
+            torch.nn.utils.get_total_norm(
+                [x.grad for x in trainer.network.parameters() if x.grad is not None]
+            )
+        )
+
+    assert norm(Optimisation()) == pytest.approx(5, abs=1e-3)
+    assert norm(PRESETS["depth-paper"][1].optimisation) > 6
+    papers = [recipe for name, (_, recipe) in PRESETS.items() if name.endswith("-paper")]
+    assert [x.optimisation.largest_gradient for x in papers] == [None] * 3
 
 
 @pytest.mark.parametrize("recipe", [RECIPE, PRESETS["depth-detector"][1]], ids=lambda x: x.role)
@@ -148,17 +182,52 @@ def test_a_run_can_start_from_shipped_weights(tmp_path):
     assert torch.equal(Checkpoint.load(tmp_path).tensors["network/reduce.weight"], shipped)
 
 
-def test_two_processes_share_a_run(tmp_path):
+def test_two_processes_learn_from_the_mean_of_their_gradients(tmp_path):
+    class Unconnected(ProcessGroup):
+        def all_reduce_mean(self, tensors):
+            pass
+
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     launch = (
         f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     )
-    train = "-m topohand train depth-detector --steps 2 --batch-size 4 --device cpu --out"
+    train = "-m topohand train depth-detector --steps 1 --batch-size 4 --device cpu"
+    train += " --optimisation.method adamw --optimisation.largest-gradient None --out"
     loopback = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     command = [sys.executable, *launch.split(), *train.split(), tmp_path]
     subprocess.run(command, check=True, env=os.environ | loopback, timeout=300)
-    assert Checkpoint.load(tmp_path).step == 2
+    shared, gradients = Checkpoint.load(tmp_path), []
+    for rank in range(2):
+        group = Unconnected(rank, 2, torch.device("cpu"))
+        trainer = loop.Trainer(shared.recipe, group, TrainingAssets(), False, False)
+        trainer.advance()
+        gradients.append(next(trainer.network.parameters()).grad)
+    # After one step, Adam's running mean is a tenth of the gradient.
+    learnt, (first, second) = 10 * shared.tensors["optimiser0/0/exp_avg"], gradients
+    assert (learnt - (first + second) / 2).norm() < 0.02 * (first - second).norm()
+
+
+def test_a_released_run_opens_resumes_and_exports(topohand, tmp_path):
+    """The fixture is a tiny `depth-compact`, stopped after two of its three steps."""
+    run = shutil.copytree(Path(__file__).with_name("released_run"), tmp_path / "run")
+    before = Checkpoint.load(run)
+    assert (before.step, before.recipe.steps, before.recipe.echoes) == (2, 3, 0)
+    command = "train", "depth-compact", "--out", run
+    topohand(*command, "--seed", 1).assert_refused("other settings")
+    assert topohand(*command).status == 0
+    after = Checkpoint.load(run)
+    assert (after.step, after.recipe, after.tensors.keys()) == (
+        3,
+        before.recipe,
+        before.tensors.keys(),
+    )
+    assert after.tensors["optimiser1/0/step"] == 3
+    weights = [x.tensors["network/reduce.weight"] for x in (before, after)]
+    assert 0 < (weights[1] - weights[0]).abs().max() < 0.01
+    assert topohand("export", run, "--frames", 0).status == 0
+    exported = rebuild(Network.load(run / "depth-estimator.onnx"))
+    torch.testing.assert_close(exported.reduce.weight, weights[1], atol=1e-3, rtol=0)
 
 
 def test_train_export_and_predict(topohand, tmp_path):

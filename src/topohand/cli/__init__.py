@@ -16,7 +16,7 @@ _COMMANDS = {
     "synth": "render a labelled set of colour and depth frames",
     "train": "train a network on renders, photos or a benchmark",
     "ablate": "train and tabulate the rows of the papers' ablations",
-    "evaluate": "score a model or prediction files on a benchmark",
+    "evaluate": "score a model or predictions on a benchmark or your own labels",
     "export": "turn training runs into weights for --model",
 }
 _TRAIN_EXTRA = {

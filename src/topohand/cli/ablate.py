@@ -7,18 +7,12 @@ from typing import Annotated, Literal
 
 import tyro
 
-from topohand.cli.evaluate import runners_in
-from topohand.cli.train import Machine, inputs_for
-from topohand.datasets.registry import Dataset
+from topohand.cli.train import Machine
 from topohand.evaluation.metrics import Metrics
-from topohand.evaluation.protocol import read_labels, run_method
-from topohand.hand_model import HandModel
-from topohand.train.ablations import measure, variants
-from topohand.train.checkpoints import Checkpoint
-from topohand.train.data.sources import TrainingAssets
-from topohand.train.loop import is_finished, train
+from topohand.train.ablations import ablate
+from topohand.train.checkpoints import recipe_to_resume
 from topohand.train.plan import Inputs
-from topohand.train.presets import PRESETS
+from topohand.train.presets import PRESETS, inputs_for
 
 _PRESETS = ("depth-compact", "depth-paper", "object-compact", "hot-net-paper")
 
@@ -50,33 +44,20 @@ def main(arguments: list[str]) -> None:
     purpose = "Train the rows of this network's ablations alike, and tabulate them."
     choices = {preset: (purpose, _defaults(preset)) for preset in _PRESETS}
     options = tyro.extras.overridable_config_cli(choices, prog="topohand ablate", args=arguments)
-    base = replace(PRESETS[options.preset][1], steps=options.steps, batch_size=options.batch_size)
+    recipe = recipe_to_resume(options.out / "whole", PRESETS[options.preset][1])
+    recipe = replace(recipe, steps=options.steps, batch_size=options.batch_size)
     with options.machine.process_group() as (process_group, mixed):
-        runs = list(options.inputs.runs(base))
-        for fold, prepared, assets in runs:
-            for row, recipe in variants(prepared, options.tables).items():
-                if not is_finished(recipe, run := options.out / row / fold):
-                    train(recipe, run, process_group, assets, mixed, options.inputs.start_from)
-        if process_group.is_main:
-            rows = [
-                {"row": row} | _score(options, options.out / row, runs[0][2])
-                for row in variants(base, options.tables)
-            ]
-            print("\n".join(map(json.dumps, rows)) if options.json else _table(rows))
-
-
-def _score(options: Ablate, run: Path, assets: TrainingAssets) -> Metrics:
-    if not options.inputs.data:
-        return measure(Checkpoint.load(run), assets, max(options.samples, 1))
-    dataset = Dataset.parse(options.inputs.data)
-    runners = runners_in(run, dataset, assets.hand_model or HandModel.open_hand())
-    method = run_method(dataset, run.name, runners, options.inputs.centres, mapped=False)
-    figures = method.figures(dataset, read_labels(dataset, []))
-    return {
-        name: x
-        for name, x in figures.items()
-        if name == "centres" or (name.endswith("_error_mm") and isinstance(x, float))
-    }
+        rows = ablate(
+            recipe,
+            options.tables,
+            options.inputs,
+            options.out,
+            process_group,
+            mixed,
+            options.samples,
+        )
+    if rows:
+        print("\n".join(map(json.dumps, rows)) if options.json else _table(rows))
 
 
 def _table(rows: list[Metrics]) -> str:

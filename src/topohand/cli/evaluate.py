@@ -9,121 +9,149 @@ from typing import Annotated
 import numpy as np
 import tyro
 
-from topohand.datasets.registry import Dataset
+from topohand import Camera, HandTracker, Source, read_results
+from topohand.datasets.registry import BENCHMARKS, Dataset
 from topohand.errors import InputError
 from topohand.evaluation.metrics import Metrics
-from topohand.evaluation.protocol import (
-    Labels,
-    MethodResult,
-    estimator_in,
-    read_labels,
-    read_method,
-    run_method,
-)
+from topohand.evaluation.protocol import Labels, default_model, read_method, run_method, runners_in
+from topohand.evaluation.recordings import LabelledRecording, labels_of
 from topohand.evaluation.runner import BenchmarkRunner
 from topohand.hand_model import HandModel
-from topohand.io.atomic import atomic_write
 from topohand.io.mano import read_mano
-from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR
-from topohand.runtime.networks import SHIPPED
+from topohand.tracker import Device
 
 _MAP_FRAMES = 32
 
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Score a model, or anyone's prediction files, on a benchmark's test split."""
+    """Score a model, or anyone's predictions, on a benchmark or on a labelled folder or clip."""
 
-    dataset: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="NAME[:VARIANT][=PATH]")]
-    """The path is that of the download; with --predictions and --labels, it is not needed."""
+    dataset: Annotated[
+        str, tyro.conf.Positional, tyro.conf.arg(metavar="NAME[:VARIANT][=PATH]|PATH")
+    ]
+    """A benchmark, with its download unless --predictions and --labels are given; or the path of
+    a labelled folder or clip."""
     predictions: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="FILE [FILE ...]")] = ()
-    """A file for each method, in the benchmark's exchange format."""
+    """A file for each method: in the benchmark's exchange format, or from `topohand predict`."""
     labels: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="FILE [FILE ...]")] = ()
-    """The labels in that format, in place of the download's."""
+    """In place of the dataset's own."""
     model: Path | None = None
     """A run's folder, exported weights, or the role of shipped ones, such as object-estimator."""
     hand_model: Path | None = None
-    """The MANO file that --model was trained for."""
-    centres: Annotated[str, tyro.conf.arg(metavar="detector|truth|PATH")] = "detector"
-    """Where crops are aimed. PATH is a file of V2V-PoseNet's centres, or their folder."""
-    map: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Fit the model's joints to the training labels, even if it has as many as the benchmark."""
+    """Your MANO file, for meshes with MANO's vertices."""
+    device: Device = "auto"
+    """"auto" is the CPU."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print all the figures and curves, a line for each method."""
+    centres: Annotated[str | None, tyro.conf.arg(metavar="detector|box|truth|PATH")] = None
+    """Where a benchmark's crops are aimed: by default by HO-3D's box, or else by the detector.
+    PATH is a file of V2V-PoseNet's centres, or their folder."""
+    map: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Fit the model's joints to the training labels, even if it has as many as the benchmark."""
     plots: Path | None = None
-    """A folder for the plots, the worst frames and the attention maps."""
+    """A folder for a benchmark's plots, worst frames and attention maps."""
     submission: Path | None = None
     """Write the predictions as the benchmark takes them."""
+    fps: float | None = None
+    """Track a labelled folder as a clip."""
+    objects: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Score a labelled folder's or clip's held objects too."""
+
+    @property
+    def runs_model(self) -> bool:
+        return bool(self.model or not self.predictions)
 
 
 def main(arguments: list[str]) -> None:
     options = tyro.cli(Evaluate, prog="topohand evaluate", args=arguments)
-    dataset = Dataset.parse(options.dataset)
-    runs_model = bool(options.model or not options.predictions)
-    if options.submission:
-        _check_submission(options.submission, options, dataset, runs_model)
-    labels = read_labels(dataset, list(options.labels))
-    is_labelled = np.isfinite(labels.poses.joints).any()
-    if not (is_labelled or options.submission):
-        raise InputError(
-            f"{dataset}: its test split has no labels here; add --labels, or --submission"
+    is_recording = options.dataset not in BENCHMARKS and Path(options.dataset).exists()
+    unfit = ("centres", "map", "plots", "submission") if is_recording else ("fps", "objects")
+    if given := [name for name in unfit if getattr(options, name)]:
+        kind = "a benchmark" if is_recording else "a labelled folder or clip"
+        raise InputError(f"--{given[0]} is for {kind}; leave it out")
+    (_on_recording if is_recording else _on_benchmark)(options)
+
+
+def _on_recording(options: Evaluate) -> None:
+    path = Path(options.dataset)
+    if len(options.labels) > 1:
+        raise InputError(f"{path}: has one file of labels; give just that to --labels")
+    recording = LabelledRecording(options.labels[0] if options.labels else labels_of(path))
+    methods = {str(file): read_results(file) for file in options.predictions}
+    if options.runs_model:
+        tracker = HandTracker(
+            Camera.load(recording.camera_file) if recording.camera_file else None,
+            objects=options.objects,
+            model=options.model,
+            hand_model=options.hand_model,
+            device=options.device,
         )
+        # Labels are in the camera frame, whatever pose the camera's file gives it.
+        rows = tracker.predict(Source(path, fps=options.fps, world_from_camera=np.eye(4)))
+        methods = {str(options.model or "the shipped weights"): rows} | methods
+    reports = [
+        {"method": name, "dataset": str(path)} | recording.figures(rows, options.objects)
+        for name, rows in methods.items()
+    ]
+    _print(reports, options.json)
 
-    methods = [read_method(dataset, path, labels) for path in options.predictions]
-    runner = None
-    if runs_model:
-        method, runner = _run_model(options, dataset)
-        methods.insert(0, method)
+
+def _on_benchmark(options: Evaluate) -> None:
+    dataset, runners = Dataset.parse(options.dataset), []
     if options.submission:
-        with atomic_write(options.submission) as file:
-            dataset.benchmark.exchange.write(file, methods[0].poses)
+        _check_submission(options.submission, options, dataset)
+    labels = Labels.read(dataset, options.labels)
+    methods = [read_method(dataset, path, labels) for path in options.predictions]
+    if options.runs_model:
+        model = options.model or default_model(dataset)
+        hand_model = read_mano(options.hand_model) if options.hand_model else HandModel.open_hand()
+        runners = runners_in(model, dataset, hand_model, options.device, _exported)
+    if not options.submission:
+        labels.check_can_score(dataset, methods, runners)
+    if runners:
+        methods.insert(0, run_method(str(model), runners, options.centres, options.map))
+    if options.submission:
+        methods[0].submit(dataset, options.submission)
 
-    reports = [method.figures(dataset, labels) for method in methods]
-    describe, between = (json.dumps, "\n") if options.json else (_readable, "\n\n")
-    print(between.join(describe(report) for report in reports))
-    if options.plots and is_labelled:
-        _plot(options.plots, dataset, labels, methods[0], reports)
-        if runner and not runner.reads_color:
-            _plot_maps(options.plots, dataset, runner)
+    _print(reports := [method.figures(dataset, labels) for method in methods], options.json)
+    if options.plots and np.isfinite(labels.poses.joints).any():
+        from topohand.evaluation import plots
+
+        plots.plot_figures(options.plots, reports)
+        if dataset.root:
+            frames = (
+                dataset.open("test"),
+                methods[0].poses,
+                labels.poses,
+                dataset.benchmark.skeleton,
+            )
+            plots.draw_worst_frames(options.plots / "worst-frames.png", *frames)
+        if runners and not runners[0].reads_color:
+            _plot_maps(options.plots, runners[0])
 
 
-def _run_model(options: Evaluate, dataset: Dataset) -> tuple[MethodResult, BenchmarkRunner]:
-    """Its predictions, and the network of its first fold."""
-    has_color = dataset.open("test").sample(0).color_file
-    model = options.model or Path(COLOR_ESTIMATOR if has_color else DEPTH_ESTIMATOR)
-    hand_model = read_mano(options.hand_model) if options.hand_model else HandModel.open_hand()
-    runners = runners_in(model, dataset, hand_model)
-    method = run_method(dataset, str(model), runners, options.centres, options.map)
-    return method, runners[0]
-
-
-def runners_in(model: Path, dataset: Dataset, hand_model: HandModel) -> list[BenchmarkRunner]:
-    """One for each of the dataset's folds."""
-    networks = (estimator_in(_weights_of(model, fold), hand_model) for fold in dataset.folds())
-    return [BenchmarkRunner(network, hand_model, dataset.benchmark) for network in networks]
-
-
-def _weights_of(model: Path, fold: str) -> Path:
-    """A run is exported first, unless that was done since its last checkpoint."""
-    if not model.exists() and (shipped := SHIPPED / f"{model.name}.onnx").is_file():
-        return shipped
-    model = model / fold if (model / fold).is_dir() else model
-    if not any(model.glob("checkpoint.safetensors")):
-        return model
+def _exported(run: Path) -> Path:
     from topohand.train.export import export_run
 
-    return export_run(model)
+    return export_run(run)
 
 
-def _check_submission(path: Path, options: Evaluate, dataset: Dataset, runs_model: bool) -> None:
+def _check_submission(path: Path, options: Evaluate, dataset: Dataset) -> None:
     suffix = dataset.benchmark.exchange.suffix
     if path.suffix.lower() != suffix:
         raise InputError(f"{path}: a submission for {dataset} ends in {suffix}; rename it")
-    if len(options.predictions) + runs_model > 1:
+    if len(options.predictions) + options.runs_model > 1:
         raise InputError(f"{path}: a submission holds one method; give one model or one file")
-    inputs = [*options.predictions, *options.labels, Path(options.centres), dataset.root]
-    if path.exists() and any(x and path.resolve().is_relative_to(x.resolve()) for x in inputs):
+    inputs = [*options.predictions, *options.labels, options.centres, dataset.root]
+    if path.exists() and any(
+        x and path.resolve().is_relative_to(Path(x).resolve()) for x in inputs
+    ):
         raise InputError(f"{path}: is one of the inputs; write the submission somewhere else")
+
+
+def _print(reports: list[Metrics], as_json: bool) -> None:
+    print("\n".join(map(json.dumps, reports)) if as_json else "\n\n".join(map(_readable, reports)))
 
 
 def _readable(figures: Metrics) -> str:
@@ -143,22 +171,9 @@ def _rows(figures: Metrics) -> Iterator[tuple[str, object]]:
             yield name, f"{value:.3f}" if isinstance(value, float) else value
 
 
-def _plot(
-    folder: Path, dataset: Dataset, labels: Labels, first: MethodResult, reports: list[Metrics]
-) -> None:
-    from topohand.evaluation import plots
-
-    names = [Path(x["method"]).name.partition(".txt")[0] for x in reports]
-    names = names if len(set(names)) == len(names) else [x["method"] for x in reports]
-    plots.plot_figures(folder, dict(zip(names, reports, strict=True)))
-    if dataset.root:
-        frames = dataset.open("test"), first.poses, labels.poses, dataset.benchmark.skeleton
-        plots.draw_worst_frames(folder / "worst-frames.png", *frames)
-
-
-def _plot_maps(folder: Path, dataset: Dataset, runner: BenchmarkRunner) -> None:
+def _plot_maps(folder: Path, runner: BenchmarkRunner) -> None:
     from topohand.evaluation import plots
     from topohand.nn.attention_maps import joint_maps
 
-    maps = joint_maps(runner.network, runner.true_crops(dataset, _MAP_FRAMES))
+    maps = joint_maps(runner.network, runner.true_crops(_MAP_FRAMES))
     plots.plot_maps(folder / "joint-maps.png", maps, runner.skeleton)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -12,9 +11,10 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.camera import Camera
-from topohand.errors import InputError, decoding, error_context
+from topohand.errors import InputError
 from topohand.images.color import ColorImage
 from topohand.images.depth import DepthImage
+from topohand.images.frame import Frame
 from topohand.io.images import read_color
 
 Part = Literal["train", "test"]
@@ -46,8 +46,20 @@ class Sample:
     vertices: Float[np.ndarray, "vertices 3"] | None = None
     mano: ManoPose | None = None
     corners: Float[np.ndarray, "8 3"] | None = None
+    box: Float[np.ndarray, "2 2"] | None = None
+    """The pixels of the hand's top left and bottom right, where the benchmark gives them."""
+    read_frame: Callable[[], Frame] | None = None
+    """For images that are not simply those of `camera`."""
+
+    @property
+    def is_fully_labelled(self) -> bool:
+        return self.joints is not None and bool(np.isfinite(self.joints).all())
 
     def image(self, color: bool) -> ColorImage | DepthImage:
+        if self.read_frame:
+            frame = self.read_frame()
+            if image := frame.color if color else frame.depth:
+                return image
         if color and self.color_file:
             return ColorImage(read_color(self.color_file).values, self.camera)
         if not color and self.read_depth:
@@ -62,11 +74,16 @@ class Split:
 
     count: int
     sample: Callable[[int], Sample]
-    label_files: Sequence[Path] = field(default=())
+    files: Sequence[Path] = field(default=())
     """If one of these changes, so do the samples."""
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self.sample, range(self.count))
+
+    def some_labelled(self, most: int) -> list[Sample]:
+        """Of `most` samples spread evenly through the split, those that have all their joints."""
+        rows = np.unique(np.linspace(0, self.count - 1, most, dtype=int)).tolist()
+        return [x for x in map(self.sample, rows) if x.is_fully_labelled]
 
     @classmethod
     def chain(cls, parts: Sequence["Split"]) -> "Split":
@@ -76,7 +93,7 @@ class Split:
             number = bisect_right(starts, index) - 1
             return parts[number].sample(index - starts[number])
 
-        return cls(starts[-1], sample, [path for part in parts for path in part.label_files])
+        return cls(starts[-1], sample, [path for part in parts for path in part.files])
 
 
 @dataclass(frozen=True)
@@ -88,6 +105,8 @@ class Poses:
     corners: Float[np.ndarray, "frames 8 3"] | None = None
     mesh_joints: Float[np.ndarray, "frames joints 3"] | None = None
     """Those of a mesh that was predicted beside `joints`."""
+    names: Sequence[str] = ()
+    """Of the frames, where known."""
 
 
 def stacked(rows: Sequence[np.ndarray | None]) -> np.ndarray | None:
@@ -97,20 +116,3 @@ def stacked(rows: Sequence[np.ndarray | None]) -> np.ndarray | None:
         return None
     blank = np.full_like(like, np.nan)
     return np.stack([blank if row is None else row for row in rows])
-
-
-def find_in(root: Path, *names: str) -> Path:
-    """The first of `names` that exists, in `root` or in the one folder that it was unpacked to."""
-    if not root.is_dir():
-        raise InputError(f"{root}: no such folder; check the path")
-    for pattern in (*names, *(f"*/{name}" for name in names)):
-        if len(found := sorted(root.glob(pattern))) == 1:
-            return found[0]
-    raise InputError(f"{root}: holds no {names[0]}; give the folder that the download unpacks to")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Whatever is wrong with the file's content becomes one line that names it."""
-    with error_context(path), decoding("the benchmark's own layout"):
-        yield

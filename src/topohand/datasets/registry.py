@@ -1,29 +1,27 @@
 """The benchmarks by name, with what their protocols fix."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from topohand.datasets.dexycb import dexycb
-from topohand.datasets.fpha import fp_ho, fpha
-from topohand.datasets.ho3d_freihand_obman import HO3D_ORDER, freihand, ho3d, obman
-from topohand.datasets.nyu_icvl_msra_hands17 import (
-    HANDS17_ORDER,
-    ICVL_CAMERA,
-    MSRA_CAMERA,
-    MSRA_ORDER,
-    MSRA_SUBJECTS,
-    NYU_CAMERA,
-    hands17,
-    icvl,
-    msra,
-    nyu,
-)
+import numpy as np
+
 from topohand.datasets.own import own
+from topohand.datasets.readers.dexycb import dexycb
+from topohand.datasets.readers.fpha import fp_ho, fpha
+from topohand.datasets.readers.freihand import freihand
+from topohand.datasets.readers.hands17 import HANDS17_ORDER, hands17
+from topohand.datasets.readers.ho3d import ho3d
+from topohand.datasets.readers.icvl import ICVL_CAMERA, icvl
+from topohand.datasets.readers.msra import MSRA_CAMERA, MSRA_ORDER, MSRA_SUBJECTS, msra
+from topohand.datasets.readers.nyu import NYU_CAMERA, nyu
+from topohand.datasets.readers.obman import obman
 from topohand.datasets.records import FROM_OPENGL, Part, Split
 from topohand.datasets.submissions import JsonLists, TextRows
 from topohand.errors import InputError
 from topohand.geometry.skeleton import SKELETONS, Skeleton, SkeletonName
+from topohand.hand_model.layer import JOINT_ORDER
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Benchmark:
     mano_tips: tuple[int, ...] | None = None
     """If its joints are MANO's pivots: the vertices that it takes for fingertips."""
     gives_wrist: bool = False
-    """Its test frames come with the true wrist, for methods to use."""
+    """Its test frames come with the true wrist and a box round the hand, for methods to use."""
 
     @property
     def skeleton(self) -> Skeleton:
@@ -63,7 +61,7 @@ BENCHMARKS = {
     "fp-ho": Benchmark(fp_ho, JsonLists(), variants=("subject",)),
     "ho3d": Benchmark(
         ho3d,
-        JsonLists(HO3D_ORDER, FROM_OPENGL, with_corners=False),
+        JsonLists(JOINT_ORDER, FROM_OPENGL, with_corners=False),
         mano_tips=(744, 333, 444, 555, 672),
         gives_wrist=True,
     ),
@@ -79,6 +77,7 @@ BENCHMARKS = {
     ),
     "own": Benchmark(own, JsonLists()),
 }
+_ALWAYS_HELD_OUT = ("hands17", "obman", "obman:val")
 
 
 @dataclass(frozen=True)
@@ -115,6 +114,25 @@ class Dataset:
         if self.variant or not self.benchmark.has_folds:
             return {"": self}
         return {fold: replace(self, variant=fold) for fold in self.benchmark.variants}
+
+    def overlaps_training_of(self, other: "Dataset") -> bool:
+        """Whether its test frames are training frames in another split of the same benchmark."""
+        default = "s0" if self.name == "dexycb" else ""
+        is_same_split = (self.variant or default) == (other.variant or default)
+        return self.name == other.name and not is_same_split and str(self) not in _ALWAYS_HELD_OUT
+
+    def check_has_own_test_split(self) -> None:
+        """For when its training frames are used too. Only the user's own labels may lack one."""
+        if self.name == "own" and self.open("train").files == self.open("test").files:
+            raise InputError(
+                f"{self.root}: has no test/, so the training frames would be scored; keep those "
+                "in train/, and others in test/"
+            )
+
+    def fingerprints(self, part: Part, most: int) -> tuple[str, ...]:
+        """Of the labels of some samples, to know them again in another folder."""
+        labels = (np.asarray(x.joints).tobytes() for x in self.open(part).some_labelled(most))
+        return tuple(hashlib.sha256(x).hexdigest()[:12] for x in labels)
 
     def open(self, part: Part) -> Split:
         if self.root is None:

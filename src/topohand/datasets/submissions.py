@@ -1,5 +1,6 @@
 """The files in which each benchmark's predictions are exchanged and submitted."""
 
+import codecs
 import json
 import re
 import zipfile
@@ -12,9 +13,11 @@ import msgspec
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.datasets.records import Poses, reading
+from topohand.datasets.files import reading
+from topohand.datasets.frame_names import frame_order
+from topohand.datasets.records import Poses
 from topohand.datasets.tables import read_table
-from topohand.errors import InputError
+from topohand.errors import InputError, decoding, error_context
 
 _MANO_VERTICES, _MOST_FRAMES = 778, 10**6
 
@@ -33,14 +36,26 @@ class TextRows:
     """Lines are then placed by their index."""
     suffix = ".txt"
 
-    def read(self, paths: Sequence[Path], frames: int | None = None) -> Poses:
-        """The files follow one another. `frames` is the number expected, if known."""
-        columns = 3 * len(self.order) + self.may_skip_frames
-        rows = np.concatenate([read_table(path, columns) for path in paths])
-        if self.may_skip_frames:
-            rows = _placed(rows, frames, paths[0])
+    def read(self, paths: Sequence[Path], like: Poses | None = None) -> Poses:
+        """The files follow one another. Their rows are put in the order of the frames of `like`."""
+        names, tables = list[str](), list[np.ndarray]()
+        for path in paths:
+            leads, table = read_table(path, 3 * len(self.order))
+            names, tables = names + leads, [*tables, table]
+        rows = np.concatenate(tables)
+        with error_context(paths[0]):
+            if len(names) != len(rows) and (names or self.may_skip_frames):
+                raise InputError("some rows lack their name or index; give every row one")
+            if self.may_skip_frames:
+                names, rows = [], _placed(names, rows, len(like.joints) if like else None)
+            elif names:
+                _check_count(len(rows), like)
+                order = frame_order(names, like.names if like else None)
+                names, rows = [names[row] for row in order], rows[order]
+            _check_count(len(rows), like)
         points = rows.reshape(-1, len(self.order), 3)[:, self.order]
-        return Poses(self.camera.unproject(points / [1, 1, 1000]) if self.camera else points / 1000)
+        joints = self.camera.unproject(points / [1, 1, 1000]) if self.camera else points / 1000
+        return Poses(joints, names=names)
 
     def write(self, file: BinaryIO, poses: Poses) -> None:
         points = 1000 * poses.joints[:, np.argsort(self.order)]
@@ -61,7 +76,7 @@ class JsonLists:
     """A third list, which no benchmark's server takes."""
     suffix = ".zip"
 
-    def read(self, paths: Sequence[Path], frames: int | None = None) -> Poses:
+    def read(self, paths: Sequence[Path], like: Poses | None = None) -> Poses:
         """One file of all the lists, or a file for each."""
         lists: list[tuple[Path, Any]] = []
         for path in paths:
@@ -79,7 +94,10 @@ class JsonLists:
             raise InputError(
                 f"{paths[-1]}: its lists differ in length; give each a row for every frame"
             )
-        return Poses(joints[:, self.order], *rest)
+        with error_context(paths[0]):
+            _check_count(len(joints), like)
+        vertices, corners = [*rest, None, None][:2]
+        return Poses(joints[:, self.order], vertices, corners)
 
     def write(self, file: BinaryIO, poses: Poses) -> None:
         # A server wants vertices even from a method that has none.
@@ -101,24 +119,46 @@ class JsonLists:
             member.write(b"]]")
 
 
-def _placed(rows: np.ndarray, frames: int | None, path: Path) -> np.ndarray:
-    indices = rows[:, 0]
-    if not ((indices >= 0) & (indices < (frames or _MOST_FRAMES))).all():
-        raise InputError(f"{path}: has an index outside the split; check that it is for this setup")
-    placed = np.full((frames or int(indices.max(initial=-1)) + 1, rows.shape[1] - 1), np.nan)
-    placed[indices.astype(int)] = rows[:, 1:]
+def _check_count(count: int, like: Poses | None) -> None:
+    if not count or (like and count != len(like.joints)):
+        wanted = f", but the labels have {len(like.joints)}" if like else ""
+        raise InputError(f"has {count} frames{wanted}; give a row for every test frame")
+
+
+def _placed(names: list[str], rows: np.ndarray, frames: int | None) -> np.ndarray:
+    with decoding("an index before each row"):
+        indices = np.array(names, float)
+    if not np.isin(indices, np.arange(frames or _MOST_FRAMES)).all():
+        raise InputError("has an index outside the split; check that it is for this setup")
+    if len(np.unique(indices)) < len(indices):
+        raise InputError("has several rows of one index; give each sample one")
+    placed = np.full((frames or int(indices.max(initial=-1)) + 1, rows.shape[1]), np.nan)
+    placed[indices.astype(int)] = rows
     return placed
 
 
-def read_json_array(path: Path, *shape: int) -> np.ndarray:
-    """A list of arrays of this shape."""
-    return _array(_members(_text(path), path), path, shape)
+def read_json_array(path: Path, shape: Sequence[int], count: int | None = None) -> np.ndarray:
+    """A list of `count` arrays of this shape."""
+    rows = _array(_members(_text(path), path), path, shape)
+    if count not in (None, len(rows)):
+        raise InputError(
+            f"{path}: has {len(rows)} frames, but the split has {count}; check its version"
+        )
+    return rows
+
+
+def read_test_labels(folder: Path, count: int) -> dict[str, np.ndarray]:
+    """Those that are there of the two files that HO-3D and FreiHAND released later."""
+    shapes = {"xyz": (21, 3), "verts": (_MANO_VERTICES, 3)}
+    paths = {name: folder / f"evaluation_{name}.json" for name in shapes}
+    return {x: read_json_array(paths[x], shapes[x], count) for x in shapes if paths[x].is_file()}
 
 
 def _text(path: Path) -> bytes:
     with reading(path):
         is_zip = path.suffix.lower() == ".zip"
-        return (zipfile.Path(path, "pred.json") if is_zip else path).read_bytes()
+        text = (zipfile.Path(path, "pred.json") if is_zip else path).read_bytes()
+        return text.removeprefix(codecs.BOM_UTF8)
 
 
 def _members(text: Any, path: Path) -> list:
@@ -129,5 +169,7 @@ def _members(text: Any, path: Path) -> list:
 
 def _array(rows: list, path: Path, shape: Sequence[int]) -> np.ndarray:
     with reading(path):
-        arrays = [np.array(msgspec.json.decode(row), float) for row in rows]
-        return np.array(arrays).reshape(len(rows), *shape)
+        arrays = np.array([np.array(msgspec.json.decode(row), float) for row in rows])
+        if arrays.ndim > 2 and arrays.size and arrays.shape[-1] != shape[-1]:
+            raise InputError(f"its rows have the shape {arrays.shape[1:]}; give x, y, z last")
+        return arrays.reshape(len(rows), *shape)

@@ -41,34 +41,28 @@ def compare(
         if predicted.mesh_joints is not None:
             relative = _from_root(predicted.mesh_joints[whole], truth.joints[whole], skeleton)
             figures["mesh_joint_relative_error_mm"] = _mean(relative)
-    if (
-        whole.any()
-        and predicted.vertices is not None
-        and predicted.vertices.any()
-        and truth.vertices is not None
-    ):
-        figures |= _mesh_figures(
-            *(
-                x[whole]
-                for x in (predicted.vertices, truth.vertices, predicted.joints, truth.joints)
-            )
-        )
+        mesh, true_mesh = predicted.vertices, truth.vertices
+        if mesh is not None and mesh.any() and true_mesh is not None:
+            points = mesh, true_mesh, predicted.joints, truth.joints
+            figures |= _mesh_figures(*(x[whole] for x in points))
     if predicted.corners is not None and truth.corners is not None:
         figures |= _object_figures(predicted.corners, truth.corners, cameras)
     return figures
 
 
-def procrustes(moving: Points, fixed: Points, carried: Any = None) -> Any:
+def procrustes(moving: Points, fixed: Points, carried: Any = None, may_mirror: bool = True) -> Any:
     """`moving`, or the points `carried` with it, turned, scaled and moved onto `fixed`.
 
-    As in the benchmarks' scripts, a reflection is allowed.
+    The benchmarks' scripts allow a reflection.
     """
     start, end = moving.mean(1, keepdims=True), fixed.mean(1, keepdims=True)
     u, gains, vt = np.linalg.svd((moving - start).mT @ (fixed - end))
+    if not may_mirror:
+        signs = np.sign(np.linalg.det(u @ vt))
+        gains[:, 2], vt[:, 2] = signs * gains[:, 2], signs[:, None] * vt[:, 2]
     scale = gains.sum(1) / (np.square(moving - start).sum((1, 2)) + 1e-20)
-    return ((moving if carried is None else carried) - start) @ (
-        u @ vt * scale[:, None, None]
-    ) + end
+    points = moving if carried is None else carried
+    return (points - start) @ (u @ vt * scale[:, None, None]) + end
 
 
 def f_scores(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -105,16 +99,12 @@ def _aligned_figures(joints: Points, truth: Points, skeleton: Skeleton) -> Metri
     aligned = {"procrustes": _errors(procrustes(joints, truth), truth)}
     if skeleton is HAND:
         palm, true_palm = (length(x[:, MIDDLE_KNUCKLE] - x[:, WRIST]) for x in (joints, truth))
-        aligned["scale_translation"] = _from_root(
-            joints * (true_palm / palm)[:, None, None], truth, skeleton
-        )
-    relative = _from_root(joints, truth, skeleton)
-    figures = {
-        "relative_error_mm": _mean(relative),
-        "joint_relative_error_mm": dict(
-            zip(skeleton.names, relative.mean(0).tolist(), strict=True)
-        ),
-    }
+        scaled = joints * (true_palm / palm)[:, None, None]
+        aligned["scale_translation"] = _from_root(scaled, truth, skeleton)
+    aligned["relative"] = _from_root(joints, truth, skeleton)
+    by_joint = dict(zip(skeleton.names, aligned["relative"].mean(0).tolist(), strict=True))
+    del by_joint[skeleton.names[skeleton.axis[0]]]
+    figures: Metrics = {"joint_relative_error_mm": by_joint}
     for name, errors in aligned.items():
         figures |= {f"{name}_error_mm": _mean(errors), f"{name}_auc": _area(errors, PCK_MM)}
     return figures

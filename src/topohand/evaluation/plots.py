@@ -28,8 +28,10 @@ _WORST_FRAMES, _TILE = 12, 256
 _TRUE_COLOUR, _PREDICTED_COLOUR = (74, 214, 109), (255, 92, 82)
 
 
-def plot_figures(folder: Path, methods: dict[str, metrics.Metrics]) -> None:
-    """Per-joint bars and each curve, with all the `methods` together."""
+def plot_figures(folder: Path, reports: list[metrics.Metrics]) -> None:
+    """Per-joint bars and each curve, with all the methods together."""
+    methods = {Path(x["method"]).name.partition(".txt")[0]: x for x in reports}
+    methods = methods if len(methods) == len(reports) else {x["method"]: x for x in reports}
     for key, (thresholds, across, up) in _CURVES.items():
         axes = Figure((6, 4.5), layout="constrained").subplots()
         for method, figures in methods.items():
@@ -43,13 +45,15 @@ def plot_figures(folder: Path, methods: dict[str, metrics.Metrics]) -> None:
             _save(axes, folder / f"{key.replace('_', '-')}.png")
 
     axes, width = Figure((10, 4.5), layout="constrained").subplots(), 0.8 / len(methods)
+    # A method that was given the wrist has no error for it.
+    joints = max((list(x.get("joint_error_mm", ())) for x in reports), key=len)
     for number, (method, figures) in enumerate(methods.items()):
-        if errors := figures.get("joint_error_mm"):
-            errors = errors | {"mean": figures["mean_error_mm"]}
+        if known := figures.get("joint_error_mm"):
+            errors = {x: known.get(x, 0) for x in joints} | {"mean": figures["mean_error_mm"]}
             places = np.arange(len(errors))
             axes.bar(
                 places - 0.4 + (number + 0.5) * width,
-                errors.values(),
+                list(errors.values()),
                 width,
                 label=_label(method, figures),
             )
@@ -101,12 +105,12 @@ def _tile(
 ) -> np.ndarray:
     image = sample.image(color=sample.color_file is not None)
     canvas = draw.shaded(image) if isinstance(image, DepthImage) else image.values
-    pixels = sample.camera.project(truth)
+    pixels = image.camera.project(truth)
     zoom = _TILE / (1.6 * np.ptp(pixels, axis=0).max() + 1)
     shift = _TILE / 2 - zoom * (pixels.min(0) + pixels.max(0)) / 2
     tile = cv2.warpAffine(canvas, np.c_[zoom * np.eye(2), shift], (_TILE, _TILE))
     for joints, colour in ((truth, _TRUE_COLOUR), (predicted, _PREDICTED_COLOUR)):
-        draw.draw_lines(tile, zoom * sample.camera.project(joints) + shift, skeleton, colour)
+        draw.draw_lines(tile, zoom * image.camera.project(joints) + shift, skeleton, colour)
     draw.draw_caption(tile, caption, np.zeros(2))
     return tile
 

@@ -1,25 +1,33 @@
-"""Runs one estimator over a benchmark, through the crops and the backend that `predict` uses."""
+"""Runs one estimator over a benchmark.
+
+Weights that `HandTracker` can use alone are run by its own code. The networks as published give
+no presence or side, and often other joints, so they share only its crops and its backend.
+"""
 
 from dataclasses import dataclass, replace
 from math import pi
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from topohand.datasets.records import Poses, Sample, Split, stacked
-from topohand.datasets.registry import Benchmark, Dataset
+from topohand.datasets.records import Poses, Sample, stacked
+from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
 from topohand.evaluation.crop_centres import UP, Centres
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH, SKELETONS, WRIST, hand_length
-from topohand.hand_model.fitting import MeshFitter, MeshHints
+from topohand.hand_model.fitting import MeshFitter
 from topohand.hand_model.layer import REACH_FROM_WRIST, HandModel
 from topohand.images.color import ColorImage
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
 from topohand.images.depth import DepthImage
-from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR
-from topohand.runtime.estimate import HandROI
-from topohand.runtime.estimator import AnyImage, run_on_crop
-from topohand.runtime.networks import Network
+from topohand.runtime.batching import BatchingPool
+from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, OBJECT_ESTIMATOR
+from topohand.runtime.estimate import HandEstimate, HandROI
+from topohand.runtime.estimator import AnyImage, estimate_hand, run_on_crop
+from topohand.runtime.held_objects import estimate_object
+from topohand.runtime.networks import ModelSet, Network, check_hand_model, weights_files
+from topohand.tracker import Device, backend_for, threads_for
 
 _MAP_FRAMES, _MAP_RIDGE = 1000, 1e-5
 _BLIND_GUESS = np.array([0.0, 0.0, 0.5])
@@ -39,66 +47,68 @@ class Prediction:
 
 
 class BenchmarkRunner:
-    """An estimator of any role."""
+    """The one estimator, of any role, in the file or folder `model`, on one fold of a dataset."""
 
-    def __init__(self, network: Network, hand_model: HandModel, benchmark: Benchmark) -> None:
-        self.network, self._benchmark = network, benchmark
-        card, self._hand_model = network.card, hand_model.without_forearm()
-        self._traits, data = card.traits, card.recipe.get("data")
-        self.reads_color = card.role != DEPTH_ESTIMATOR
-        self.skeleton = SKELETONS[card.traits.skeleton]
+    def __init__(self, model: Path, fold: Dataset, hand_model: HandModel, device: Device) -> None:
+        networks = [x for x in map(Network.load, weights_files(model)) if not x.card.is_detector]
+        if len(networks) != 1:
+            raise InputError(f"{model}: holds {len(networks)} estimators; give the file of one")
+        network, card, self.fold = networks[0], networks[0].card, fold
+        self._pool, self._traits = BatchingPool(threads_for(device)), card.traits
+        backend, data = backend_for(device, self._pool), card.recipe.get("data")
+        self.network = replace(network, run=backend(network)) if backend else network
+        self.reads_color, self.skeleton = (
+            card.role != DEPTH_ESTIMATOR,
+            SKELETONS[card.traits.skeleton],
+        )
         self.sees_whole_frame = card.traits.whole_frame
-        self._trained_on = data["name"] if data else ""
+        self.uses_given_wrist = (
+            fold.benchmark.gives_wrist and self.reads_color and not self.sees_whole_frame
+        )
+        self._serves_tracker = card.traits.confidence and not card.why_benchmark_only
+        self._finds_hands = self._serves_tracker and card.role != OBJECT_ESTIMATOR
+        self._weights = ModelSet(model if self._finds_hands else None, hand_model, backend)
         self._needs_upright = not data or data["augmentation"]["roll"] < pi
+        self._hand_model = hand_model.without_forearm()
         self._fitter = MeshFitter(hand_model) if card.role == COLOR_ESTIMATOR else None
+        if card.traits.hand_model:
+            check_hand_model(network, hand_model)
+        if data:
+            self._check_unseen(data)
 
-    def check_unseen(self, fold: Dataset) -> None:
-        """A fold's test subject is in the training set of every other fold."""
-        if (
-            fold.benchmark.has_folds
-            and self._trained_on.startswith(f"{fold.name}:")
-            and self._trained_on != str(fold)
-        ):
-            raise InputError(
-                f"{self.network.path}: trained on {self._trained_on}, which includes the test "
-                f"subject of {fold}; evaluate on {self._trained_on}, or train all the folds"
-            )
+    def run(self, source: str, joint_map: np.ndarray | None) -> tuple[list[Prediction], int]:
+        """A prediction for every test frame; and the number of crops that were aimed blindly."""
+        split, centres = self.fold.open("test"), Centres(source, self.fold, "test", self._weights)
 
-    def run(self, split: Split, centres: Centres) -> tuple[list[Prediction], int]:
-        """An answer for every frame; and the number of crops that had to be aimed blindly."""
-        predictions, blind = [], 0
-        for index, sample in enumerate(
-            tqdm(split, total=split.count, disable=None, leave=False, delay=1)
-        ):
-            image = sample.image(self.reads_color)
-            if self.sees_whole_frame:
-                predictions.append(self._whole_frame(image, sample))
-                continue
-            roi = centres.roi(index, sample, image)
-            blind += roi is None
-            roi = roi or HandROI(_BLIND_GUESS, UP, sample.is_left)
-            if self._needs_upright and centres.file:
-                roi = replace(roi, heading=(centres.detected(sample, image) or roi).heading)
-            predictions.append(self._on_given_wrist(self._predict(image, roi), sample))
-        return predictions, blind
+        def predict(index: int) -> tuple[Prediction, bool]:
+            found, is_blind = self._predict(index, sample := split.sample(index), centres)
+            if joint_map is not None:
+                found = Prediction(joint_map @ found.joints, found.vertices, found.corners)
+            return self._on_given_wrist(found, sample), is_blind
 
-    def joint_map(self, dataset: Dataset) -> np.ndarray:
+        results = self._pool.map(predict, range(split.count))
+        done = list(tqdm(results, total=split.count, disable=None, leave=False, delay=1))
+        return [prediction for prediction, _ in done], sum(is_blind for _, is_blind in done)
+
+    def joint_map(self) -> np.ndarray:
         """The benchmark's joints as blends of this network's, fitted on training frames alone."""
-        chosen = _some_labelled(dataset.open("train"), _MAP_FRAMES)
-        samples = list(chosen)
-        predictions, _ = self.run(chosen, Centres("truth", dataset, "train", chosen))
+        self.fold.check_has_own_test_split()
+        samples = self.fold.open("train").some_labelled(_MAP_FRAMES)
+        centres = Centres("truth", self.fold, "train", self._weights)
+        predictions = self._pool.map(
+            lambda x: self._on_given_wrist(self._predict(0, x, centres)[0], x), samples
+        )
         own, wanted = (np.array([x.joints for x in side]) for side in (predictions, samples))
-        centres = own.mean(1, keepdims=True)
-        own, wanted = (np.concatenate((x - centres).mT) for x in (own, wanted))
+        middles = own.mean(1, keepdims=True)
+        own, wanted = (np.concatenate((x - middles).mT) for x in (own, wanted))
         ridge = _MAP_RIDGE * len(samples) * np.eye(own.shape[1])
         # Centred joints sum to zero, so these rows do too, and the centre is added back whole.
         return np.linalg.solve(own.T @ own + ridge, own.T @ wanted).T + 1 / own.shape[1]
 
-    def true_crops(self, dataset: Dataset, count: int) -> np.ndarray:
+    def true_crops(self, count: int) -> np.ndarray:
         """Depth crops of test frames, aimed by their labels."""
-        chosen, rule = _some_labelled(dataset.open("test"), count), self.network.card.crop
-        centres, crops = Centres("truth", dataset, "test", chosen), []
-        for sample in chosen:
+        centres, rule, crops = Centres("truth", self.fold, "test"), self.network.card.crop, []
+        for sample in self.fold.open("test").some_labelled(count):
             image = sample.image(color=False)
             if (roi := centres.roi(0, sample, image)) and isinstance(image, DepthImage):
                 crops.append(
@@ -106,36 +116,62 @@ class BenchmarkRunner:
                 )
         return np.array(crops)
 
-    def _predict(self, image: AnyImage, roi: HandROI) -> Prediction:
-        if not self._needs_upright:
-            return self._estimate_hand(image, replace(roi, heading=UP))
-        prediction = self._estimate_hand(image, roi)
-        if prediction.joints is None:
-            return prediction
-        return self._estimate_hand(
-            image, replace(roi, heading=self.skeleton.heading(prediction.joints))
-        )
-
-    def _estimate_hand(self, image: AnyImage, roi: HandROI) -> Prediction:
-        is_object_network = self._traits.points is not None
-        crop, outputs = run_on_crop(
-            self.network, image, replace(roi, is_left=False) if is_object_network else roi
-        )
-        scale = roi.length / AVERAGE_HAND_LENGTH if self.reads_color else 1.0
-        if is_object_network:
-            return self._hand_and_object(
-                crop.decode(outputs["pose"]) * scale, outputs, crop.crop_from_camera, roi.is_left
+    def _check_unseen(self, data: dict) -> None:
+        """`data` is what the card says of the training set."""
+        fold, trained_on = self.fold, Dataset.parse(data["name"])
+        if fold.overlaps_training_of(trained_on):
+            raise InputError(
+                f"{self.network.path}: trained on {trained_on}, which includes test frames of "
+                f"{fold}; evaluate on {trained_on}, or train on the split to be scored"
             )
-        if "joints" not in outputs:
-            mesh = self._posed(outputs, crop.crop_from_camera)
-            assert mesh.joints is not None
-            centre = roi.centre * (hand_length(mesh.joints) / roi.length)
-            return mesh.moved(1.0, centre - mesh.joints.mean(0))
-        joints = crop.decode(outputs["joints"]) * scale
-        if not self._fitter:
-            return Prediction(joints)
-        hints = MeshHints(outputs["fingers"], outputs["shape"])
-        return Prediction(joints, self._fitter.fit(joints, roi.is_left, hints)[0].vertices)
+        if fold.name == trained_on.name == "own":
+            if not (seen := data.get("fingerprints")):
+                fold.check_has_own_test_split()
+            elif {*seen} & {*fold.fingerprints("test", fold.open("test").count)}:
+                raise InputError(
+                    f"{self.network.path}: trained on frames of {fold.root} that it would be "
+                    "scored on; keep those to learn from in train/, and others in test/"
+                )
+
+    def _predict(self, index: int, sample: Sample, centres: Centres) -> tuple[Prediction, bool]:
+        image = sample.image(self.reads_color)
+        if self.sees_whole_frame:
+            return self._whole_frame(image, sample), False
+        found = self._finds_hands and centres.source == "detector" and centres.detect(sample, image)
+        if found and found.is_left == sample.is_left:
+            return self._with_mesh(found), False
+        known = centres.roi(index, sample, image)
+        roi = known or HandROI(_BLIND_GUESS, UP, sample.is_left)
+        if self._needs_upright and centres.file and (hand := centres.detect(sample, image)):
+            roi = replace(roi, heading=hand.roi.heading)
+        prediction = self._estimate(image, roi if self._needs_upright else replace(roi, heading=UP))
+        if self._needs_upright and prediction.joints is not None:
+            heading = self.skeleton.heading(prediction.joints)
+            prediction = self._estimate(image, replace(roi, heading=heading))
+        return prediction, known is None
+
+    def _with_mesh(self, hand: HandEstimate) -> Prediction:
+        fitted = self._fitter and self._fitter.fit(hand.joints, hand.is_left, hand.hints)
+        return Prediction(hand.joints, fitted[0].vertices if fitted else None)
+
+    def _estimate(self, image: AnyImage, roi: HandROI) -> Prediction:
+        if self._finds_hands:
+            return self._with_mesh(estimate_hand(self.network, image, roi))
+        has_object = self._traits.points is not None
+        unmirrored = replace(roi, is_left=False)
+        crop, outputs = run_on_crop(self.network, image, unmirrored if has_object else roi)
+        scale = roi.length / AVERAGE_HAND_LENGTH if self.reads_color else 1.0
+        if has_object:
+            points = crop.decode(outputs["pose"]) * scale
+            if self._serves_tracker and isinstance(image, ColorImage):
+                points[-8:] = estimate_object(self.network, image, None, roi).corners
+            return self._hand_and_object(points, outputs, crop.crop_from_camera, roi.is_left)
+        if "joints" in outputs:
+            return Prediction(crop.decode(outputs["joints"]) * scale)
+        mesh = self._posed(outputs, crop.crop_from_camera)
+        assert mesh.joints is not None
+        centre = roi.centre * (hand_length(mesh.joints) / roi.length)
+        return mesh.moved(1.0, centre - mesh.joints.mean(0))
 
     def _whole_frame(self, image: AnyImage, sample: Sample) -> Prediction:
         assert isinstance(image, ColorImage)
@@ -162,15 +198,14 @@ class BenchmarkRunner:
     def _posed(self, outputs: dict, crop_from_camera: np.ndarray) -> Prediction:
         """The hand layer's mesh from its wrist, with joints where the benchmark has them."""
         posed = self._hand_model.articulated(*(outputs[x] for x in ("palm", "fingers", "shape")))
-        joints, tips = posed.joints, self._benchmark.mano_tips
+        joints, tips = posed.joints, self.fold.benchmark.mano_tips
         if tips:
             joints = joints / REACH_FROM_WRIST
             joints[4::4] = posed.vertices[list(tips)] if self._hand_model.is_mano else joints[4::4]
         return Prediction(joints @ crop_from_camera, posed.vertices @ crop_from_camera)
 
     def _on_given_wrist(self, prediction: Prediction, sample: Sample) -> Prediction:
-        is_given = self._benchmark.gives_wrist and self.reads_color
-        if not is_given or sample.joints is None or prediction.joints is None:
+        if not self.uses_given_wrist or sample.joints is None or prediction.joints is None:
             return prediction
         wrist, own = sample.joints[WRIST], prediction.joints[WRIST]
         # A hand layer knows its own size; any other hand grows with its distance.
@@ -179,13 +214,7 @@ class BenchmarkRunner:
 
 
 def collected(predictions: list[Prediction], joints: int) -> Poses:
-    known, *rest = map(stacked, zip(*(vars(x).values() for x in predictions), strict=True))
-    return Poses(np.full((len(predictions), joints, 3), np.nan) if known is None else known, *rest)
-
-
-def _some_labelled(split: Split, most: int) -> Split:
-    rows = np.unique(np.linspace(0, split.count - 1, most, dtype=int)).tolist()
-    samples = [
-        x for x in map(split.sample, rows) if x.joints is not None and np.isfinite(x.joints).all()
-    ]
-    return Split(len(samples), samples.__getitem__)
+    columns = zip(*(vars(x).values() for x in predictions), strict=True)
+    known, vertices, corners, mesh_joints = map(stacked, columns)
+    known = np.full((len(predictions), joints, 3), np.nan) if known is None else known
+    return Poses(known, vertices, corners, mesh_joints)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from topohand.arrays import Float, UInt8
 from topohand.nn.backbones import TimmBackbone
-from topohand.nn.depth_detector import VotingNetwork
+from topohand.nn.heads import VotingNetwork
 
 _TYPICAL_LENGTH, _OFFSET_UNIT = 40.0, 0.25
 

@@ -6,7 +6,6 @@ launches them all at once, for one shape of input.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from topohand.nn.registry import named_outputs, rebuild
 from topohand.runtime.batching import BatchBackend
 from topohand.runtime.card import OBJECT_ESTIMATOR
 from topohand.runtime.networks import Network
+from topohand.tracker import Device
 
 _CALLS_BEFORE_CAPTURE, _MOST_GRAPHS = 3, 16
 """A folder of photos may show the detector a new shape each time, and every graph holds memory."""
@@ -62,7 +62,10 @@ class Accelerated:
         while size < count:
             size *= _BATCH_GROWTH
         outputs = self(torch.from_numpy(np.resize(images, (size, *images.shape[1:]))))
-        return {name: values[:count].cpu().numpy() for name, values in outputs.items()}
+        copies = {name: x[:count].to("cpu", non_blocking=True) for name, x in outputs.items()}
+        if self._device.type == "cuda":
+            torch.cuda.current_stream().synchronize()
+        return {name: values.numpy() for name, values in copies.items()}
 
     def _deserves_graph(self, shape: torch.Size) -> bool:
         self._calls[shape] += 1
@@ -97,7 +100,7 @@ def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBa
     return Accelerated(rebuild(network), device, not aims_crops, compiled).on_arrays
 
 
-def uses_cuda(device: Literal["auto", "cpu", "cuda"]) -> bool:
+def uses_cuda(device: Device) -> bool:
     available = device != "cpu" and torch.cuda.is_available()
     if device == "cuda" and not available:
         raise InputError("device cuda: torch finds no CUDA GPU here; use the device cpu")

@@ -8,11 +8,11 @@ resampled to one focal length, which makes a hand's size in pixels a function of
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
 from topohand.arrays import Float
-from topohand.nn.backbones import SmallResNet, TimmBackbone, conv_norm, with_slopes
+from topohand.nn.backbones import SmallResNet, with_slopes
+from topohand.nn.heads import VotingNetwork
 
 _FAR, _OFFSET_UNIT = 6.0, 0.05
 
@@ -32,28 +32,6 @@ class Votes:
     """Metres from the voter to the hand's centre."""
     heading: Float[Tensor, "n rows columns 3"]
     """From the wrist towards the knuckles; shorter than 1 when in doubt."""
-
-
-class VotingNetwork(nn.Module):
-    """Blends a backbone's maps from coarse to fine, and reads some numbers at each fine cell."""
-
-    stride: int
-    """Pixels between voters."""
-
-    def __init__(self, backbone: SmallResNet | TimmBackbone, outputs: int) -> None:
-        super().__init__()
-        self.backbone = backbone
-        widths = self.backbone.widths[::-1]
-        self.narrow = nn.ModuleList(map(conv_norm, widths[:-1], widths[1:], [1] * len(widths)))
-        self.blend = nn.ModuleList(conv_norm(width, width) for width in widths[1:])
-        self.vote = nn.Conv2d(widths[-1], outputs, 1)
-
-    def _votes(self, image: Tensor) -> Float[Tensor, "n rows columns outputs"]:
-        *finer, features = self.backbone(image)
-        for narrow, blend, skip in zip(self.narrow, self.blend, reversed(finer), strict=True):
-            features = functional.interpolate(narrow(features), scale_factor=2.0) + skip
-            features = blend(features.relu_()).relu_()
-        return self.vote(features).float().permute(0, 2, 3, 1)
 
 
 class Detector(VotingNetwork):

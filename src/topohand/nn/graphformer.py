@@ -56,7 +56,7 @@ class GraphformerConfig:
     finer_tokens: bool = False
     """Take tokens from the backbone's last stage but one, with the last stage added in."""
     frozen_stages: int = 0
-    """Keep this many of a pretrained backbone's first stages as they are."""
+    """Keep the weights of this many of a backbone's first stages. Batch statistics still move."""
     vote: bool = False
     """Place the joints by a vote of the tokens, and let the decoder refine them."""
     confidence: bool = False

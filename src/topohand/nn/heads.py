@@ -1,10 +1,11 @@
-"""Layers that turn features into joints."""
+"""Layers that turn features into joints, or into votes for a hand."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from topohand.arrays import Float
+from topohand.nn.backbones import SmallResNet, TimmBackbone, conv_norm
 from topohand.nn.graph import Adjacency, SemGConv
 
 REFINEMENT = 0.05
@@ -56,3 +57,25 @@ class Vote(nn.Module):
             :, :, 0
         ].mT
         return pose, logits, self.query(torch.cat([pooled, detail, 3 * place], dim=-1))
+
+
+class VotingNetwork(nn.Module):
+    """Blends a backbone's maps from coarse to fine, and reads some numbers at each fine cell."""
+
+    stride: int
+    """Pixels between voters."""
+
+    def __init__(self, backbone: SmallResNet | TimmBackbone, outputs: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        widths = self.backbone.widths[::-1]
+        self.narrow = nn.ModuleList(map(conv_norm, widths[:-1], widths[1:], [1] * len(widths)))
+        self.blend = nn.ModuleList(conv_norm(width, width) for width in widths[1:])
+        self.vote = nn.Conv2d(widths[-1], outputs, 1)
+
+    def _votes(self, image: Tensor) -> Float[Tensor, "n rows columns outputs"]:
+        *finer, features = self.backbone(image)
+        for narrow, blend, skip in zip(self.narrow, self.blend, reversed(finer), strict=True):
+            features = functional.interpolate(narrow(features), scale_factor=2.0) + skip
+            features = blend(features.relu_()).relu_()
+        return self.vote(features).float().permute(0, 2, 3, 1)

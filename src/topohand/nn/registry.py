@@ -48,11 +48,6 @@ def _tensors(record: Any) -> dict[str, Tensor]:
     return {name: member for name, member in members.items() if isinstance(member, Tensor)}
 
 
-def architecture_of(module: nn.Module) -> str:
-    (name,) = (name for name, (build, _) in _ARCHITECTURES.items() if type(module) is build)
-    return name
-
-
 def rebuild(network: Network) -> nn.Module:
     """The torch network that a weights file was exported from."""
     build, config_type = _ARCHITECTURES[network.card.architecture]

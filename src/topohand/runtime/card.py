@@ -18,7 +18,7 @@ DEPTH_DETECTOR, DEPTH_ESTIMATOR = "depth-detector", "depth-estimator"
 COLOR_DETECTOR, COLOR_ESTIMATOR = "color-detector", "color-estimator"
 OBJECT_ESTIMATOR = "object-estimator"
 
-_DEFAULT_ARCHITECTURES = {
+DEFAULT_ARCHITECTURES = {
     DEPTH_DETECTOR: "depth-detector",
     DEPTH_ESTIMATOR: "handgcnformer",
     COLOR_DETECTOR: "color-detector",
@@ -109,9 +109,9 @@ class Card(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     """Metrics, by rendered test set."""
 
     def __post_init__(self) -> None:
-        if self.role not in _DEFAULT_ARCHITECTURES:
+        if self.role not in DEFAULT_ARCHITECTURES:
             raise ValueError(f"no network has the role {self.role}")
-        self.architecture = self.architecture or _DEFAULT_ARCHITECTURES[self.role]
+        self.architecture = self.architecture or DEFAULT_ARCHITECTURES[self.role]
 
     @classmethod
     def from_json(cls, text: str) -> "Card":

@@ -1,19 +1,17 @@
-"""Colour crops for the estimator and patches for the detector, from renders and from photos.
+"""Rendered colour crops for the estimator, and patches for the detector.
 
 Both come as layers, to which `composite` adds a backdrop and a camera's faults. That step is cheap,
 so a render that is used again looks different each time.
 """
 
-import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from topohand.arrays import Bool, Float, UInt8
-from topohand.geometry import length, unit
+from topohand.geometry import length
 from topohand.geometry.skeleton import (
     AVERAGE_HAND_LENGTH,
     hand_centre,
@@ -24,8 +22,6 @@ from topohand.geometry.skeleton import (
 from topohand.images.crop import Crop, CropRule
 from topohand.synth.content.hands import LEFT_HAND, RIGHT_HAND
 from topohand.synth.dice import Dice, TensorBatch
-from topohand.synth.photos.hard_negatives import HardNegative
-from topohand.synth.photos.library import LabelledPhoto, PhotoLibrary, cut_all, view_matrices
 from topohand.synth.render.color_sensor import simulate_color_sensor
 from topohand.synth.render.raster import Views
 from topohand.synth.render.shading import Layers, Shader
@@ -35,11 +31,7 @@ from topohand.synth.scenes import Scenes
 _ROUGH_SHARE = 0.3
 _AIM_ERRORS = ((0.007, 0.15, 0.06), (0.018, 0.55, 0.17))
 """A tracker's, then a detector's: metres sideways, radians of roll, and log of zoom."""
-_NEW_BACKDROPS, _DARKENED, _OCCLUDED = 0.3, 0.25, 0.2
-"""Shares of the photos."""
 _BURNT = 0.12
-_TRUST_IN_LABELLED_DEPTH = 0.25
-_MOST_HANDS = 4
 _SHORTEST_FOCAL = 90.0
 
 
@@ -104,7 +96,7 @@ def render_color_crops(
 ) -> tuple[ColorCrops, Crop]:
     """Like `render_crops`, but zoomed by the size that the hand appears to have."""
     count, joints = len(scenes.stage), scenes.joints[:, 0]
-    sideways, roll, zoom = _roi_errors(rng, count, rough_share)
+    sideways, roll, zoom = roi_errors(rng, count, rough_share)
     centre = hand_centre(scale_to_length(joints)) + rng.normal(sideways[:, None], count, 3)
     is_negative = rng.chance(negatives, count, 1)
     centre = torch.where(is_negative, negative_places(rng, scenes), centre)
@@ -133,56 +125,6 @@ def normalise_scale(crop: Crop, joints: Tensor, points: Tensor) -> Tensor:
     return crop.encode(points * (crop.distance / forward)[:, None, None])
 
 
-def cut_color_crops(
-    rng: Dice,
-    library: PhotoLibrary,
-    count: int,
-    rule: CropRule,
-    negatives: float,
-    wrong_sides: float,
-) -> ColorCrops:
-    photos = library.pick_with_hands(rng, count)
-    hands, is_left = _one_hand_each(rng, photos)
-    sideways, roll, zoom = _roi_errors(rng, count, _ROUGH_SHARE)
-    per_metre = hand_length(hands) / AVERAGE_HAND_LENGTH
-    centre = hand_centre(hands)[:, :2] + rng.normal((sideways * per_metre)[:, None], count, 2)
-    span = rule.cube * per_metre * rng.normal(zoom, count).exp()
-    anywhere = rng.uniform(0.1, 0.9, count, 2) * rng.tensor([x.pixels.shape[1::-1] for x in photos])
-    circles = _padded([photo.hand_circles() for photo in photos], rng)
-    gaps = length(circles[..., :2] - anywhere[:, None])
-    clear = (gaps > 0.2 * span[:, None] + 0.6 * circles[..., 2]) | (circles[..., 2] == 0)
-    is_negative = rng.chance(negatives, count) & clear.all(1)
-    centre = torch.where(is_negative[:, None], anywhere, centre)
-    right, down = hand_heading(hands)[:, :2].T
-    upright = torch.atan2(right, -down) + rng.normal(torch.where(is_negative, 2.0, roll), count)
-    wrong_side = rng.chance(wrong_sides, count)
-    matrices = view_matrices(rng, centre, span, upright, rule.size, is_left ^ wrong_side)
-
-    places = (_moved(hands[..., :2], matrices) + 0.5) * (2 / rule.size) - 1
-    joints = torch.cat([places, hands[..., 2:] * (2 / span[:, None, None])], dim=2)
-    layers = _photo_layers(rng, cut_all(photos, matrices, rule.size), ~is_negative)
-    layers = _occluded(rng, layers, library)
-    trust = _TRUST_IN_LABELLED_DEPTH * rng.tensor([not photo.is_stretched for photo in photos])
-    return ColorCrops(layers, joints, 0 * trust, trust, ~is_negative, is_negative, ~wrong_side)
-
-
-def cut_hard_negatives(
-    rng: Dice, hard_negatives: list[HardNegative], count: int, rule: CropRule
-) -> ColorCrops:
-    picked = [hard_negatives[index] for index in rng.index(len(hard_negatives), count).tolist()]
-    places = rng.tensor([hard_negative.place for hard_negative in picked])
-    span = places[:, 2] * (rule.cube / AVERAGE_HAND_LENGTH) * rng.normal(0.25, count).exp()
-    centre = places[:, :2] + rng.normal(0.07 * span[:, None], count, 2)
-    roll = torch.atan2(places[:, 3], -places[:, 4]) + rng.normal(0.7, count)
-    matrices = view_matrices(rng, centre, span, roll, rule.size)
-    no = torch.zeros(count, dtype=torch.bool, device=rng.device)
-    layers = _photo_layers(
-        rng, cut_all([hard_negative.photo for hard_negative in picked], matrices, rule.size), no
-    )
-    zeros = places.new_zeros(count)
-    return ColorCrops(layers, places.new_zeros(count, 21, 3), zeros, zeros, no, ~no, no)
-
-
 def render_patches(
     rng: Dice, scenes: Scenes, shader: Shader, size: int, lengths: tuple[float, float]
 ) -> Patches:
@@ -200,7 +142,7 @@ def render_patches(
     depths = (points[..., 2:] / distance - 1) * focal[:, None, None, None]
     hands = torch.cat([points[..., :2] / points[..., 2:], depths], dim=-1)
     shown = torch.stack([(owner == hand).sum((1, 2)) for hand in (RIGHT_HAND, LEFT_HAND)], dim=1)
-    centres, apparent, headings = _described(hands)
+    centres, apparent, headings = describe_in_pixels(hands)
     is_sure = shown * (AVERAGE_HAND_LENGTH / apparent) ** 2 > 1.3 * LEAST_VISIBLE
     centres, apparent, headings, is_sure = (
         torch.cat([x, torch.zeros_like(x)], dim=1)
@@ -209,58 +151,11 @@ def render_patches(
     return Patches(layers, centres, apparent, headings, is_sure, torch.ones_like(is_sure[:, 0]))
 
 
-def cut_patches(
-    rng: Dice, library: PhotoLibrary, count: int, size: int, lengths: tuple[float, float]
-) -> Patches:
-    photos = library.pick_with_hands(rng, count)
-    hands, _ = _one_hand_each(rng, photos)
-    sides = rng.tensor([photo.pixels.shape[1::-1] for photo in photos])
-    span = size * hand_length(hands) / rng.log_uniform(*lengths, count)
-    centre = hand_centre(hands)[:, :2] + rng.uniform(-0.38, 0.38, count, 2) * span[:, None]
-    # Some patches are of the rest of the image, where the faces and elbows are.
-    centre = centre.lerp(sides / 2, rng.chance(0.3, count, 1).float())
-    roll = rng.normal(torch.where(rng.chance(0.3, count), 2.0, 0.2), count)
-    matrices = view_matrices(rng, centre, span, roll, size)
-
-    known = _padded([photo.hands for photo in photos], rng)
-    zoom = (size / span)[:, None]
-    moved = _moved(known[..., :2].flatten(1, 2), matrices).view(count, -1, 21, 2)
-    _, apparent, headings = _described(
-        torch.cat([moved, known[..., 2:] * zoom[..., None, None]], -1)
-    )
-    circles = _padded([photo.hand_circles() for photo in photos], rng)
-    is_sure = known.flatten(2).any(2)
-    apparent = torch.where(is_sure, apparent, circles[..., 2] * zoom * 2)
-    # A photo's edge would give away a small hand, so those are lifted out of it more often.
-    may_move = rng.chance((span / sides.amax(1)).clamp(0.5, 2) / 2, count)
-    layers = _photo_layers(rng, cut_all(photos, matrices, size), may_move, 0.8)
-    centres = _moved(circles[..., :2], matrices)
-    return Patches(layers, centres, apparent, headings, is_sure, torch.zeros_like(may_move))
-
-
-def _roi_errors(rng: Dice, count: int, rough_share: float) -> tuple[Tensor, ...]:
+def roi_errors(rng: Dice, count: int, rough_share: float = _ROUGH_SHARE) -> tuple[Tensor, ...]:
     return rng.tensor(_AIM_ERRORS)[rng.chance(rough_share, count).long()].unbind(1)
 
 
-def _one_hand_each(rng: Dice, photos: list[LabelledPhoto]) -> tuple[Tensor, Tensor]:
-    draws = rng.index(math.factorial(_MOST_HANDS), len(photos)).tolist()
-    picked = [(x, draw % len(x.hands)) for x, draw in zip(photos, draws, strict=True)]
-    hands = np.array([photo.hands[index] for photo, index in picked])
-    return rng.tensor(hands), rng.tensor([x.is_left[index] for x, index in picked]).bool()
-
-
-def _padded(rows: list[np.ndarray], rng: Dice) -> Tensor:
-    table = np.zeros((len(rows), _MOST_HANDS, *rows[0].shape[1:]))
-    for slots, row in zip(table, rows, strict=True):
-        slots[: len(row)] = row[:_MOST_HANDS]
-    return rng.tensor(table)
-
-
-def _moved(points: Tensor, matrices: Tensor) -> Tensor:
-    return functional.pad(points, (0, 1), value=1) @ matrices.mT
-
-
-def _described(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def describe_in_pixels(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The centre, length and heading of hands whose three coordinates are all in pixels."""
     heading = hand_heading(hands)
     return (
@@ -268,37 +163,3 @@ def _described(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         hand_length(hands),
         heading[..., :2] / length(heading)[..., None],
     )
-
-
-def _occluded(rng: Dice, layers: Layers, library: PhotoLibrary) -> Layers:
-    """Lay a rounded bar of some other photo over part of some hands, as a held object would lie."""
-    rows, size = rng.chance(_OCCLUDED, len(layers)).nonzero()[:, 0], layers.front.shape[2]
-    if count := len(rows):
-        line = torch.linspace(-1, 1, size, device=rng.device)
-        offsets = torch.cartesian_prod(line, line) - rng.uniform(-0.6, 0.6, count, 1, 2)
-        cos, sin = unit(rng.normal(1.0, count, 2)).T
-        axes = torch.stack([cos, sin, -sin, cos], dim=1).view(count, 2, 2)
-        extents = rng.uniform(rng.tensor([0.15, 0.05]), rng.tensor([0.7, 0.3]), count, 1, 2)
-        radius = (offsets @ (axes / extents)).square().square().sum(2).view(count, 1, size, size)
-        cover = (4 * (1 - radius)).clamp(0, 1)
-        paint = library.backdrops_cut(rng, count, size)
-        paint = paint.lerp(paint.mean((2, 3), True), rng.uniform(0.0, 1.0, count, 1, 1, 1))
-        layers.front[rows] = layers.front[rows].lerp(paint, cover)
-        layers.behind[rows] *= 1 - cover
-    return layers
-
-
-def _photo_layers(
-    rng: Dice, pieces: Tensor, may_move: Tensor, moved_share: float = _NEW_BACKDROPS
-) -> Layers:
-    """Darken some hands, since the photos have little dark skin; lift some from their rooms."""
-    count = len(pieces)
-    colour, inside = pieces[:, :3], (2 * pieces[:, 3:]).clamp(max=1)
-    skin = (2 * pieces[:, 3:] - 1).clamp(min=0)
-    darkness = rng.chance(_DARKENED, count, 1) * rng.uniform(0.0, 0.6, count, 1)
-    colour = colour * (1 - skin * (darkness * rng.tensor([0.92, 1.04, 1.08]))[..., None, None])
-    moved = (may_move & rng.chance(moved_share, count))[:, None, None, None]
-    kept = torch.where(moved, skin, 1.0)
-    # The runtime shows black beyond an image's edges.
-    framed = ~moved & rng.chance(0.5, count, 1, 1, 1)
-    return Layers(colour * kept, (1 - kept * inside) * ~framed)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import TypeVar
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -24,10 +24,15 @@ class TensorBatch:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def __add__(self: Record, more: Record) -> Record:
-        pairs = ((getattr(self, x.name), getattr(more, x.name)) for x in fields(self))
-        return type(self)(
-            *(a + b if isinstance(a, TensorBatch) else torch.cat([a, b]) for a, b in pairs)
-        )
+        return _joined(self, more)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """What is neither a tensor nor a record, such as a crop's size, is common to all the rows."""
+    if not is_dataclass(first):
+        return torch.cat([first, second]) if isinstance(first, Tensor) else first
+    kind: Any = type(first)
+    return kind(*(_joined(getattr(first, x.name), getattr(second, x.name)) for x in fields(first)))
 
 
 class Dice:

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
+from tqdm import tqdm
 
+from topohand import draw
 from topohand.arrays import Float, UInt8, UInt16
 from topohand.camera import Camera
+from topohand.datasets.own import hand_label, write_labels
+from topohand.errors import InputError
 from topohand.geometry.box import box_axes
+from topohand.images.depth import DepthImage
+from topohand.io.images import write_image
 from topohand.synth.color_samples import composite
 from topohand.synth.dice import Dice
 from topohand.synth.render.shading import Shader
@@ -22,6 +30,7 @@ FIELD = 0.35
 """A `SceneMix.field` that keeps most hands wholly inside this camera's image."""
 _BATCH = 4
 _HARSHNESS = 0.3
+_SHEET_COLUMNS, _SHEET_TILES = 5, 15
 
 
 @dataclass(frozen=True)
@@ -80,3 +89,35 @@ def render_labelled_frames(
                 if shown
             ]
             yield LabelledFrame(millimetres[scene].astype(np.uint16), colors[scene], hands)
+
+
+def write_labelled_frames(out: Path, mix: SceneMix, count: int, seed: int, device: str) -> None:
+    """In the layout that `predict`, `evaluate` and `--data own=` read, with a contact sheet."""
+    if count < 1:
+        raise InputError(f"--count must be at least 1, not {count}")
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out}: is not empty; choose another --out")
+    frames, labels, tiles = render_labelled_frames(mix, count, seed, device, color=True), {}, []
+    for index, frame in enumerate(tqdm(frames, total=count, disable=None)):
+        name = f"{index:06d}"
+        assert frame.color is not None
+        write_image(out / "color" / f"{name}.png", frame.color)
+        write_image(out / "depth" / f"{name}.png", frame.depth)
+        boxes = [None if x.held_corners is None else x.held_corners[0] for x in frame.hands]
+        labels[name] = [
+            hand_label(hand.joints, hand.is_left, CAMERA, box)
+            for hand, box in zip(frame.hands, boxes, strict=True)
+        ]
+        if index < _SHEET_TILES:
+            tiles.append(_tile(frame, frame.color))
+    write_labels(out, labels, CAMERA)
+    write_image(out / "contact-sheet.png", draw.contact_sheet(tiles, _SHEET_COLUMNS))
+
+
+def _tile(labelled_frame: LabelledFrame, color: np.ndarray) -> np.ndarray:
+    canvas = draw.shaded(DepthImage.checked(labelled_frame.depth, CAMERA))
+    for hand in labelled_frame.hands:
+        draw.draw_skeleton(canvas, CAMERA.project(hand.joints))
+    return cv2.resize(
+        np.vstack([color, canvas]), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
+    )

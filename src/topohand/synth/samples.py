@@ -10,7 +10,7 @@ from topohand.geometry import length
 from topohand.geometry.skeleton import hand_centre, hand_heading
 from topohand.images.crop import Crop, CropRule
 from topohand.synth.content.hands import LEFT_HAND, RIGHT_HAND
-from topohand.synth.dice import Dice
+from topohand.synth.dice import Dice, TensorBatch
 from topohand.synth.render.depth_sensor import simulate_depth_sensor
 from topohand.synth.render.raster import Views, rasterise
 from topohand.synth.scenes import Scenes
@@ -22,7 +22,7 @@ _SENSORS_IN_AIR, _SENSORS_AT_TABLE = (0.42, 0.42, 0.16), (0.13, 0.13, 0.74)
 
 
 @dataclass(frozen=True)
-class Crops:
+class Crops(TensorBatch):
     depth: Float[Tensor, "n size size"]
     """Crop units."""
     crop: Crop
@@ -34,16 +34,6 @@ class Crops:
     """It is aimed at something else. A crop that is too close to call has neither flag."""
     looks_right: Bool[Tensor, "n"]
     """The hand is a right one as the crop shows it."""
-
-    def __add__(self, more: "Crops") -> "Crops":
-        def both(these: object, those: object, *names: str) -> list[Tensor]:
-            return [torch.cat([getattr(these, name), getattr(those, name)]) for name in names]
-
-        crop = Crop(self.crop.rule, *both(self.crop, more.crop, "crop_from_camera", "distance"))
-        depth, *labels = both(
-            self, more, "depth", "joints", "has_hand", "has_no_hand", "looks_right"
-        )
-        return Crops(depth, crop, *labels)
 
 
 @dataclass(frozen=True)

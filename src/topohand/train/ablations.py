@@ -1,24 +1,33 @@
-"""The rows of both papers' ablations, and their scores on the same rendered crops."""
+"""The rows of both papers' ablations, trained alike and scored on the same samples."""
 
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
+from topohand.evaluation.metrics import Metrics
+from topohand.evaluation.protocol import Labels, run_method, runners_in
 from topohand.geometry import length
+from topohand.hand_model import HandModel
 from topohand.nn.hot_net import HandObjectEstimate
 from topohand.synth.dice import Dice
 from topohand.train.checkpoints import Checkpoint
 from topohand.train.data.sources import DataSources, TrainingAssets
+from topohand.train.distributed import ProcessGroup
+from topohand.train.export import export_run
+from topohand.train.loop import is_finished, train
+from topohand.train.plan import Inputs
 from topohand.train.recipes.base import Recipe
+from topohand.train.recipes.depth import joint_errors
 from topohand.train.recipes.hot_net import HOTNetRecipe, ObjectBatch
-from topohand.train.recipes.losses import joint_errors
 
 # For each table's rows, the fields of the model or the recipe that differ from the whole network.
 _HANDGCNFORMER: dict[int, dict[str, dict]] = {
@@ -41,6 +50,40 @@ _HOT_NET: dict[int, dict[str, dict]] = {
     },
 }
 _SEED, _BATCH, _TIMED_RUNS = 2027, 32, 15
+
+
+def ablate(
+    base: Recipe,
+    tables: Collection[int],
+    inputs: Inputs,
+    out: Path,
+    process_group: ProcessGroup,
+    mixed_precision: bool,
+    samples: int,
+) -> list[Metrics]:
+    """Train each row that `out` lacks. The main process then gets the rows' figures."""
+    runs, dataset = list(inputs.runs(base)), Dataset.parse(inputs.data) if inputs.data else None
+    if dataset:
+        dataset.check_has_own_test_split()
+        labels = Labels.read(dataset)
+    for fold, prepared, assets in runs:
+        for row, recipe in variants(prepared, tables).items():
+            if not is_finished(recipe, run := out / row / fold):
+                train(recipe, run, process_group, assets, mixed_precision, inputs.start_from)
+
+    def score(run: Path) -> Metrics:
+        if not dataset:
+            return measure(Checkpoint.load(run), assets, max(samples, 1))
+        hand_model = assets.hand_model or HandModel.open_hand()
+        device: Any = process_group.device.type
+        runners = runners_in(run, dataset, hand_model, device, export_run)
+        centres = None if labels.has_only_wrists else inputs.centres
+        figures = run_method(run.name, runners, centres).figures(dataset, labels)
+        errors = {x: y for x, y in figures.items() if x.endswith("_mm") and isinstance(y, float)}
+        return {"centres": figures["centres"]} | errors
+
+    rows = variants(base, tables) if process_group.is_main else ()
+    return [{"row": row} | score(out / row) for row in rows]
 
 
 def variants(recipe: Any, tables: Collection[int]) -> dict[str, Recipe]:

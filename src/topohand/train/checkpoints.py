@@ -1,8 +1,9 @@
 """A run's state as one safetensors file, which is replaced atomically and never unpickled."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import safetensors.torch
@@ -11,6 +12,7 @@ from torch.optim import Optimizer
 
 from topohand.errors import InputError
 from topohand.io.atomic import atomic_write
+from topohand.runtime.card import DEFAULT_ARCHITECTURES
 from topohand.train.presets import RECIPE_TYPES
 from topohand.train.recipes.base import Recipe
 
@@ -48,31 +50,31 @@ class Checkpoint:
             raise InputError(f"{run}: no {FILE_NAME} here; give the folder of a training run")
         try:
             with safetensors.safe_open(path, "pt") as file:
-                error_context = json.loads((file.metadata() or {})["topohand"])
+                header = json.loads((file.metadata() or {})["topohand"])
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, KeyError) as error:
             raise InputError(f"{path}: damaged, or not a topohand checkpoint ({error})") from error
-        if error_context["format_version"] > FORMAT_VERSION:
+        if header["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
-        recipe = msgspec.convert(error_context["recipe"], RECIPE_TYPES[error_context["role"]])
-        return cls(recipe, error_context["step"], error_context["seconds"], tensors)
+        name = header.get("architecture") or DEFAULT_ARCHITECTURES[header["role"]]
+        recipe = msgspec.convert(header["recipe"], RECIPE_TYPES[name])
+        return cls(recipe, header["step"], header["seconds"], tensors)
 
     @property
     def finished(self) -> bool:
         return self.recipe.progress(self.step, self.seconds) >= 1
 
     def save(self, run: Path) -> None:
-        error_context = {
+        header = {
             "format_version": FORMAT_VERSION,
             "role": self.recipe.role,
+            "architecture": self.recipe.architecture,
             "recipe": asdict(self.recipe),
             "step": self.step,
             "seconds": self.seconds,
         }
         with atomic_write(run / FILE_NAME) as file:
-            file.write(
-                safetensors.torch.save(self.tensors, {"topohand": json.dumps(error_context)})
-            )
+            file.write(safetensors.torch.save(self.tensors, {"topohand": json.dumps(header)}))
 
     def network_weights(self) -> dict[str, Tensor]:
         return self._under("network/")
@@ -95,3 +97,20 @@ class Checkpoint:
     def _under(self, prefix: str) -> dict[str, Tensor]:
         named = self.tensors.items()
         return {name.removeprefix(prefix): x for name, x in named if name.startswith(prefix)}
+
+
+def recipe_to_resume(run: Path, preset: Any) -> Any:
+    """The settings that the run in this folder began with, if it is one of `preset`'s kind.
+
+    They take the place of the preset's defaults, which may have changed since. What the user's
+    files decide is left to those files again, so that leaving one out is noticed.
+    """
+    paths = sorted([*run.glob(FILE_NAME), *run.glob(f"P[0-9]/{FILE_NAME}")])
+    begun: Any = Checkpoint.load(paths[0].parent).recipe if paths else preset
+    if type(begun) is not type(preset) or begun.optimisation.method != preset.optimisation.method:
+        return preset
+    from_files = {"hand_model", "known_objects", "skeleton"} & vars(preset.model).keys()
+    model = replace(begun.model, **{name: getattr(preset.model, name) for name in from_files})
+    # Each fold's steps follow from its own size.
+    steps = begun.steps if not paths or paths[0].parent == run else preset.steps
+    return replace(begun, model=model, data=None, steps=steps)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
+from topohand.errors import InputError
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
@@ -36,6 +38,10 @@ def init_distributed(cuda: bool) -> Iterator[ProcessGroup]:
     if not distributed.is_torchelastic_launched():
         yield ProcessGroup(0, 1, device)
         return
+    if cuda:
+        if device.index >= (count := torch.cuda.device_count()):
+            raise InputError(f"there are {count} GPUs here; give torchrun --nproc-per-node gpu")
+        torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if cuda else "gloo", device_id=device if cuda else None)
     try:
         yield ProcessGroup(distributed.get_rank(), distributed.get_world_size(), device)

@@ -12,9 +12,9 @@ import torch
 
 from topohand.geometry.skeleton import SKELETONS
 from topohand.io.atomic import atomic_write
-from topohand.nn.depth_detector import Detector, VotingNetwork
+from topohand.nn.depth_detector import Detector
+from topohand.nn.heads import VotingNetwork
 from topohand.nn.landmark_trunk import LandmarkTrunk
-from topohand.nn.registry import architecture_of
 from topohand.runtime.card import (
     CARD_KEY,
     DEPTH_DETECTOR,
@@ -38,7 +38,7 @@ def export(checkpoint: Checkpoint, path: Path, int8: bool = True) -> None:
     card = Card(
         format_version=FORMAT_VERSION,
         role=checkpoint.recipe.role,
-        architecture=architecture_of(network),
+        architecture=checkpoint.recipe.architecture,
         model=recipe.pop("model"),
         recipe=recipe,
         trained=Training(checkpoint.step, round(checkpoint.seconds)),

@@ -24,7 +24,8 @@ from topohand.train.log import Log
 from topohand.train.quantisation import frozen_stages_in_int8
 from topohand.train.recipes.base import Recipe
 
-_LARGEST_GRADIENT = 5.0
+_COMPILING_STEPS = 3
+"""These compile the network and capture its graphs, and do not count against --minutes."""
 _NAMING = "identity."
 _PER_JOINT = re.compile(r"^queries\.|^first_pose\.|\.affinity$")
 """Layers that start afresh for another skeleton, as the one that names objects always does."""
@@ -41,11 +42,8 @@ class Trainer:
         mixed_precision: bool,
         pretrained: bool,
     ) -> None:
-        self.recipe, self.process_group, self.mixed_precision = (
-            recipe,
-            process_group,
-            mixed_precision,
-        )
+        self.recipe, self.process_group = recipe, process_group
+        self.mixed_precision = mixed_precision
         torch.manual_seed(recipe.seed)
         # Dead channels fade into denormal numbers, which slow a CPU several times.
         torch.set_flush_denormal(True)
@@ -53,7 +51,11 @@ class Trainer:
         self.network.to(memory_format=torch.channels_last)
         # Every batch has one shape, so on a GPU the kernels can be fused and replayed.
         self._forward: Callable = self.network
+        self._untimed_steps = 0
         if process_group.device.type == "cuda":
+            # Dynamo gives up on a class after eight variants, and an ablation has more rows.
+            torch.compiler.reset()
+            self._untimed_steps = _COMPILING_STEPS
             self._forward = torch.compile(self.network, mode="reduce-overhead")
         self.optimisers = recipe.optimisation.build(self.network)
         self._batches = Batches(recipe, process_group, assets)
@@ -97,21 +99,23 @@ class Trainer:
         process_group.all_reduce_mean(
             [values, *(weight.grad for weight in weights if weight.grad is not None)]
         )
-        if not torch.nn.utils.clip_grad_norm_(weights, _LARGEST_GRADIENT).isfinite():
+        optimisation = recipe.optimisation
+        largest = optimisation.largest_gradient or torch.inf
+        if not torch.nn.utils.clip_grad_norm_(weights, largest).isfinite():
             raise InputError(
                 f"the loss stopped being finite at step {self.step}; the last checkpoint is kept. "
                 "Lower the learning rate"
             )
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                rate = recipe.optimisation.rate(self.step, self.progress)
-                group["lr"] = rate * group.get("share", 1)
+                group["lr"] = optimisation.rate(self.step, self.progress, "is_backbone" in group)
             optimiser.step()
 
         # The process group keeps one clock, so that all its members stop at the same step.
         spent = torch.tensor([time.perf_counter() - began], device=process_group.device)
         process_group.all_reduce_mean([spent])
-        self.step, self.seconds = self.step + 1, self.seconds + float(spent)
+        self.step, self._untimed_steps = self.step + 1, self._untimed_steps - 1
+        self.seconds += float(spent) if self._untimed_steps < 0 else 0.0
         return dict(zip(terms, values.tolist(), strict=True))
 
 
@@ -151,20 +155,20 @@ def is_finished(recipe: Recipe, run: Path) -> bool:
 
 
 def _start_from(source: Path, network: torch.nn.Module, recipe: Recipe) -> None:
-    """Copy the weights of a run's folder or an exported file; for another role, its backbone."""
+    """Copy the weights of a run's folder or an exported file; for another network, its backbone."""
     if source.is_file():
         exported = Network.load(source)
-        weights, source_role = rebuild(exported).state_dict(), exported.card.role
+        weights, kind = rebuild(exported).state_dict(), exported.card.architecture
         source_skeleton = exported.card.traits.skeleton
     else:
         checkpoint = Checkpoint.load(source)
-        weights, source_role = checkpoint.network_weights(), checkpoint.recipe.role
+        weights, kind = checkpoint.network_weights(), checkpoint.recipe.architecture
         source_skeleton = _skeleton_of(checkpoint.recipe)
     wanted = {
         name: weight
         for name, weight in network.state_dict().items()
         if name.startswith("backbone.")
-        or (source_role == recipe.role and not name.startswith(_NAMING))
+        or (kind == recipe.architecture and not name.startswith(_NAMING))
     }
     if source_skeleton != _skeleton_of(recipe):
         wanted = {name: x for name, x in wanted.items() if not _PER_JOINT.search(name)}

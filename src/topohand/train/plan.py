@@ -19,6 +19,8 @@ from topohand.train.recipes.base import DatasetConfig, DatasetRecipe, Recipe
 from topohand.train.recipes.color import MeshRecipe
 from topohand.train.recipes.hot_net import HOTNetRecipe
 
+_FINGERPRINTS = 16
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -58,18 +60,19 @@ class Inputs:
             raise InputError(
                 "a detector learns from renders and photos; give --data to an estimator"
             )
+        is_chosen = self.augmentation not in (Augmentation(), Augmentation(0, 0, 0))
+        if is_chosen and recipe.crop_spec().whole_frame:
+            raise InputError("whole frames are not augmented; set each --augmentation option to 0")
         for name, fold in Dataset.parse(self.data).folds().items():
             skeleton = fold.benchmark.skeleton_name
             share = self.render_share if skeleton == "hand" else 0.0
             steps = math.ceil(
                 self.epochs * fold.open("train").count / (1 - min(share, 0.99)) / recipe.batch_size
             )
-            use = DatasetConfig(str(fold), Path(self.centres).name, share, self.augmentation)
-            adapted = replace(
-                recipe.for_data(skeleton, bool(self.photos)),
-                data=use,
-                steps=min(recipe.steps, steps),
-            )
+            seen = fold.fingerprints("train", _FINGERPRINTS) if fold.name == "own" else ()
+            data = DatasetConfig(str(fold), Path(self.centres).name, share, self.augmentation, seen)
+            adapted = recipe.for_data(skeleton, bool(self.photos))
+            adapted = replace(adapted, data=data, steps=min(recipe.steps, steps))
             yield (
                 name,
                 adapted,

@@ -6,10 +6,15 @@ from topohand.images.crop import CropRule
 from topohand.nn.handgcnformer import HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMeshConfig
 from topohand.nn.hot_net import HOTNetConfig
+from topohand.runtime.card import OBJECT_ESTIMATOR
+from topohand.runtime.networks import SHIPPED
 from topohand.synth.stage import SceneMix
-from topohand.train.optimisation import Optimisation
-from topohand.train.recipes.base import DetectorRecipe, EstimatorRecipe, Recipe
+from topohand.train.data.augmentation import Augmentation
+from topohand.train.optimisation import HOT_NET_EPOCHS, Optimisation
+from topohand.train.plan import Inputs
+from topohand.train.recipes.base import Recipe
 from topohand.train.recipes.color import ColorDetectorRecipe, MeshRecipe
+from topohand.train.recipes.depth import DetectorRecipe, EstimatorRecipe
 from topohand.train.recipes.hot_net import HOTNetRecipe
 
 COMPACT = HandGCNFormerConfig(
@@ -39,7 +44,9 @@ COMPACT_MESH = HandGCNFormerMeshConfig(
     vote=True,
     confidence=True,
 )
-_PAPER_OPTIMISATION = Optimisation("adamw", 1e-4, 1e-2, schedule="paper", warm_up_steps=0)
+_PAPER_OPTIMISATION = Optimisation(
+    "adamw", 1e-4, 1e-2, "paper", warm_up_steps=0, largest_gradient=None
+)
 _BEFORE_PHOTOS = SceneMix(rooms=False, bodies=0.25, tables=0.25, empty=0.04, second_hands=0.06)
 _BESIDE_PALMS = replace(_BEFORE_PHOTOS, backs=0.62)
 """For networks that learn from the photos too, nearly all of which show a palm."""
@@ -65,10 +72,11 @@ _COMPACT_HOT_NET = HOTNetRecipe(
     weights=(1.5, 1.0, 0.3, 0.1, 0.1),
     optimisation=Optimisation(learning_rate=2e-3, warm_up_steps=40),
     scenes=_GRASPING,
-    steps=3_000,
+    steps=1_500,
     batch_size=128,
 )
 FINE_TUNING = "hot-net"
+_LIKE_A_DETECTOR = Augmentation(roll=0.6, scale=0.15, shift=0.02)
 
 PRESETS: dict[str, tuple[str, Recipe]] = {
     "depth-compact": (
@@ -77,13 +85,14 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             model=COMPACT,
             pose_loss="distance",
             scenes=SceneMix(empty=0.025, second_hands=0.1),
-            steps=13_500,
+            steps=15_900,
             batch_size=128,
+            echoes=2,
         ),
     ),
     "depth-detector": (
         "The detector that ships.",
-        DetectorRecipe(scenes=SceneMix(empty=0.1, second_hands=0.3), steps=5_700, batch_size=64),
+        DetectorRecipe(scenes=SceneMix(empty=0.1, second_hands=0.3), steps=6_600, batch_size=64),
     ),
     "depth-paper": (
         "HandGCNFormer as published, for as many steps as 40 epochs of HANDS 2017.",
@@ -120,25 +129,40 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
     "mesh-paper": (
         "HandGCNFormer-Mesh as published, for as many steps as 40 epochs of HO-3D.",
         MeshRecipe(
+            faults_on_data=False,
             optimisation=_PAPER_OPTIMISATION,
             scenes=replace(_BEFORE_PHOTOS, empty=0.0),
             steps=41_000,
             batch_size=64,
         ),
     ),
-    "object-compact": ("The small HOT-Net that ships, for any held object.", _COMPACT_HOT_NET),
+    "object-compact": (
+        "The small HOT-Net that ships, for any held object.",
+        replace(_COMPACT_HOT_NET, steps=10_800, batch_size=64, echoes=3),
+    ),
     FINE_TUNING: (
         "Fine-tunes the shipped HOT-Net for your own --objects.",
-        replace(_COMPACT_HOT_NET, optimisation=Optimisation(learning_rate=1e-3), steps=1_500),
+        replace(_COMPACT_HOT_NET, optimisation=Optimisation(learning_rate=1e-3)),
     ),
     "hot-net-paper": (
         "HOT-Net as published, for as many steps as 2,000 epochs of FP-HO.",
         HOTNetRecipe(
-            optimisation=Optimisation("adamw", 1e-3, 0.0, schedule="late-drop", warm_up_steps=0),
+            optimisation=replace(
+                _PAPER_OPTIMISATION, learning_rate=1e-3, weight_decay=0.0, schedule="hot-net"
+            ),
+            faults_on_data=False,
             scenes=replace(_GRASPING, grasps=1.0, nearest=0.4, farthest=0.8, field=0.2),
             steps=86_000,
             batch_size=256,
         ),
     ),
 }
-RECIPE_TYPES = {recipe.role: type(recipe) for _, recipe in PRESETS.values()}
+RECIPE_TYPES = {recipe.architecture: type(recipe) for _, recipe in PRESETS.values()}
+
+
+def inputs_for(preset: str) -> Inputs:
+    """The paper presets treat a dataset as their papers do; the rest, as `predict` aims."""
+    if preset.endswith("-paper"):
+        return Inputs(epochs=float(HOT_NET_EPOCHS) if preset.startswith("hot-net") else 40.0)
+    start = SHIPPED / f"{OBJECT_ESTIMATOR}.onnx" if preset == FINE_TUNING else None
+    return Inputs(start, render_share=0.5, augmentation=_LIKE_A_DETECTOR)

@@ -64,7 +64,8 @@ class AugmentedCrops:
         stored, scale = self._stored, self._scale[..., None]
         places, forward = self._places()
         # Beyond the stored crop there is no reading, which 1 stands for.
-        seen = 1 + _sampled(self._rows["picture"].float()[:, None] - 1, places, "nearest")[:, 0]
+        nearness = self._rows["picture"].float()[:, None] - 1
+        seen = 1 + functional.grid_sample(nearness, places, "nearest", "zeros", False)[:, 0]
         metres = (seen * (stored.rule.cube / 2) + stored.distance[:, None, None]) * (seen < 1)
         depth, joints = (
             self._crop.encode_depth(metres * scale / forward),
@@ -125,7 +126,7 @@ class AugmentedCrops:
     def _layers(self) -> Layers:
         front = self._rows["picture"].permute(0, 3, 1, 2) / 255
         if not self._crop_spec.whole_frame:
-            front = _sampled(front, self._places()[0], "bilinear")
+            front = functional.grid_sample(front, self._places()[0], "bilinear", "border", False)
         return Layers(front.contiguous(), torch.zeros_like(front[:, :1]))
 
     def _places(self) -> tuple[Tensor, Tensor]:
@@ -139,5 +140,6 @@ class AugmentedCrops:
         return seen[..., :2], depth / crop.distance[:, None, None]
 
 
-def _sampled(images: Tensor, places: Tensor, mode: str) -> Tensor:
-    return functional.grid_sample(images, places, mode, align_corners=False)
+def as_stored(layers: Layers) -> Tensor:
+    """The images of a dataset's layers, with no backdrop or camera's fault added."""
+    return (255 * layers.front).round().to(torch.uint8).permute(0, 2, 3, 1)

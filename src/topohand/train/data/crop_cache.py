@@ -57,7 +57,7 @@ class StoredCrops:
         folder: Path,
     ) -> None:
         self._split, self._benchmark = dataset.open("train"), dataset.benchmark
-        self._centres = Centres(centres, dataset, "train", self._split)
+        self._centres = Centres(centres, dataset, "train")
         self.crop_spec, self._hand_model = crop_spec, hand_model
         size, joints = crop_spec.stored_rule.size, len(dataset.benchmark.skeleton.names)
         self._row_type = np.dtype(
@@ -81,7 +81,7 @@ class StoredCrops:
                 *(("corners", "f4", (8, 3)), ("holds", "?")),
             ]
         )
-        sources = [*self._split.label_files, *filter(None, [self._centres.file])]
+        sources = [*self._split.files, *filter(None, [self._centres.file])]
         stamps = [(str(x.resolve()), x.stat().st_size, x.stat().st_mtime_ns) for x in sources]
         key = repr((str(dataset), centres, crop_spec, hand_model.name, self._row_type, stamps))
         self._path = (
@@ -133,7 +133,7 @@ class StoredCrops:
             self.crop_spec,
             np.zeros((), self._row_type),
         )
-        if sample.joints is None or not np.isfinite(sample.joints).all():
+        if sample.joints is None or not sample.is_fully_labelled:
             return b""
         image = sample.image(crop_spec.color)
         if not (roi := self._centres.roi(index, sample, image)):

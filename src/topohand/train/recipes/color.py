@@ -1,4 +1,4 @@
-"""Recipes for the networks that read colour. They mix renders with model-labelled photos."""
+"""The recipes and losses of the colour networks. They mix renders with model-labelled photos."""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -9,11 +9,18 @@ import torch
 from torch import Tensor
 
 from topohand.errors import InputError
+from topohand.geometry import length
 from topohand.geometry.skeleton import SkeletonName
 from topohand.hand_model import HandModel
 from topohand.images.projector_dots import without_projector_dots
 from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, ColorVotes
-from topohand.nn.handgcnformer_mesh import HandGCNFormerMesh, HandGCNFormerMeshConfig, MeshEstimate
+from topohand.nn.graphformer import Estimate
+from topohand.nn.handgcnformer_mesh import (
+    HandGCNFormerMesh,
+    HandGCNFormerMeshConfig,
+    HandLength,
+    MeshEstimate,
+)
 from topohand.nn.landmark_trunk import LANDMARK_TRUNK
 from topohand.nn.registry import rebuild
 from topohand.runtime.card import COLOR_DETECTOR, COLOR_ESTIMATOR
@@ -23,25 +30,37 @@ from topohand.synth import color_samples
 from topohand.synth.color_samples import ColorCrops, Patches, composite
 from topohand.synth.content.hands import Articulation
 from topohand.synth.dice import Dice
+from topohand.synth.photos import samples as photo_samples
 from topohand.synth.photos.library import PhotoLibrary
-from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored
+from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored, as_stored
 from topohand.train.data.crop_cache import CropSpec
 from topohand.train.data.sources import DataSources
-from topohand.train.recipes import color_losses, losses
 from topohand.train.recipes.base import DatasetRecipe, Recipe, check_has_our_joints
+from topohand.train.recipes.losses import (
+    Terms,
+    confidence_loss,
+    cross_entropy,
+    mean_where,
+    vote_loss,
+    voter_pixels,
+)
 
 _RENDERED_NEGATIVES, _PHOTOGRAPHED_NEGATIVES = 0.03, 0.05
 _PHOTOS_TO_A_HARD_NEGATIVE = 7
 _CROP_HARSHNESS, _PATCH_HARSHNESS = 0.65, 0.55
 """The detector sees images shrunk, which hides most of their faults."""
+_DEPTH_WEIGHT = 0.7
+"""On an error in depth, against one across the image."""
+_VOTING_RADIUS, _SPARED_RADIUS = 0.2, 0.42
+"""In hand lengths from a hand's centre: cells that must vote for it, and cells that may."""
+_TRUST_IN_PHOTOS = 0.4
+"""The weight of "no hand here" in a photo, whose labels may have missed one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ColorRecipe(Recipe):
     photo_share: float = 0.0
     """The share of each batch that is cut from --photos."""
-    imagenet_start: bool = True
-    """Start from the backbone's pretrained weights: timm's, or the shipped MediaPipe trunk."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,9 +89,11 @@ class MeshBatch:
 
 @dataclass(frozen=True, kw_only=True)
 class MeshRecipe(ColorRecipe, DatasetRecipe):
-    role = COLOR_ESTIMATOR
+    role, architecture = COLOR_ESTIMATOR, "handgcnformer-mesh"
 
     model: HandGCNFormerMeshConfig = HandGCNFormerMeshConfig()
+    faults_on_data: bool = True
+    """Add a camera's faults and black edges to a dataset's frames too, not only to renders."""
     mesh_weight: float = 1.0
     """On the paper's four losses, beside those of the vote."""
     vertex_stride: int = 1
@@ -105,6 +126,7 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
         self, rng: Dice, sources: DataSources, count: int, rendered: MeshBatch
     ) -> tuple[Tensor, MeshBatch]:
         crops = rendered.crops
+        from_data = slice(count - self._photo_count(count), len(crops))
         if count := self._photo_count(count):
             confusions = self._confusions(_PHOTOGRAPHED_NEGATIVES)
             library, rule = self._library(sources), self.model.crop
@@ -113,12 +135,14 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
                 and sources.hard_negatives
                 and (hard_negatives := count // _PHOTOS_TO_A_HARD_NEGATIVE)
             ):
-                crops += color_samples.cut_hard_negatives(
+                crops += photo_samples.cut_hard_negatives(
                     rng, sources.hard_negatives, hard_negatives, rule
                 )
                 count -= hard_negatives
-            crops += color_samples.cut_color_crops(rng, library, count, rule, *confusions)
+            crops += photo_samples.cut_color_crops(rng, library, count, rule, *confusions)
         images = composite(rng, crops.layers, sources.shader, _CROP_HARSHNESS)
+        if not self.faults_on_data:
+            images[from_data] = as_stored(crops.layers[from_data])
         cleaned = [without_projector_dots(image) for image in images.cpu().numpy()]
         images = torch.from_numpy(np.stack(cleaned)).to(images.device)
         shows = color_samples.in_frame(images, crops.joints[..., :2]).float().mean(1) > 0.45
@@ -144,33 +168,29 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
     def _confusions(self, negatives: float) -> tuple[float, float]:
         return (negatives, WRONG_SIDE_SHARE) if self.model.confidence else (0.0, 0.0)
 
-    def loss(
-        self, network: HandGCNFormerMesh, output: MeshEstimate, batch: MeshBatch
-    ) -> losses.Terms:
+    def loss(self, network: HandGCNFormerMesh, output: MeshEstimate, batch: MeshBatch) -> Terms:
         crops, rows = batch.crops, len(batch.truth.palm)
         counted = (crops.has_hand & crops.looks_right)[:rows]
-        terms = color_losses.mesh_loss(output, batch.truth, batch.hand_layer, counted)
+        terms = mesh_loss(output, batch.truth, batch.hand_layer, counted)
         terms["vertices"] = terms["vertices"] * self.vertex_stride**0.5
         terms = {name: self.mesh_weight * term for name, term in terms.items()}
         if placed := output.placed:
             half_cube = self.model.crop.cube / 2
-            terms |= color_losses.placement_loss(placed, crops, half_cube)
-            terms |= losses.vote_loss(
-                placed.vote_logits, network.cells, crops.joints, crops.has_hand
-            )
+            terms |= placement_loss(placed, crops, half_cube)
+            terms |= vote_loss(placed.vote_logits, network.cells, crops.joints, crops.has_hand)
             if placed.confidence:
                 errors = half_cube * torch.linalg.norm(placed.poses[-1] - crops.joints, dim=-1)
-                terms |= losses.confidence_loss(placed.confidence, errors, crops)
+                terms |= confidence_loss(placed.confidence, errors, crops)
                 # Only faint marks tell a palm from a back, so the side is slow to learn.
                 terms["side"] = 2 * terms["side"]
         if output.length:
-            terms |= color_losses.length_loss(output.length, crops)
+            terms |= length_loss(output.length, crops)
         return terms
 
 
 @dataclass(frozen=True, kw_only=True)
 class ColorDetectorRecipe(ColorRecipe):
-    role = COLOR_DETECTOR
+    role, architecture = COLOR_DETECTOR, "color-detector"
 
     model: ColorDetectorConfig = ColorDetectorConfig()
     patch: int = 128
@@ -191,15 +211,15 @@ class ColorDetectorRecipe(ColorRecipe):
         patches = rendered
         if count := self._photo_count(count):
             library, lengths = self._library(sources), self.model.lengths
-            patches = patches + color_samples.cut_patches(rng, library, count, self.patch, lengths)
+            patches = patches + photo_samples.cut_patches(rng, library, count, self.patch, lengths)
         images = composite(rng, patches.layers, sources.shader, _PATCH_HARSHNESS)
         shows = color_samples.in_frame(images, patches.centres * (2 / self.patch) - 1)
         return _as_mosaics(images), replace(patches, is_sure=patches.is_sure & shows)
 
-    def loss(self, network: ColorDetector, output: ColorVotes, batch: Patches) -> losses.Terms:
+    def loss(self, network: ColorDetector, output: ColorVotes, batch: Patches) -> Terms:
         cells = self.patch // network.stride
         votes = ColorVotes(*(_as_patches(getattr(output, x.name), cells) for x in fields(output)))
-        return color_losses.color_detector_loss(votes, batch, self.model.lengths)
+        return color_detector_loss(votes, batch, self.model.lengths)
 
 
 def _as_mosaics(patches: Tensor) -> Tensor:
@@ -212,3 +232,71 @@ def _as_mosaics(patches: Tensor) -> Tensor:
 
 def _as_patches(mosaics: Tensor, size: int) -> Tensor:
     return mosaics.unflatten(2, (-1, size)).unflatten(1, (-1, size)).transpose(2, 3).flatten(0, 2)
+
+
+def mesh_loss(
+    estimate: MeshEstimate, truth: Articulation, hand_layer: HandModel, counted: Tensor
+) -> Terms:
+    """Eq. 9 to 13: the L2 distances of pose, shape, vertices and joints, over `truth`'s rows."""
+    palm, fingers, shape = (
+        x[: len(counted)] for x in (estimate.palm, estimate.fingers, estimate.shape)
+    )
+    posed = hand_layer.articulated(palm, fingers, shape)
+    misses = {
+        "pose": torch.cat([(palm - truth.palm).flatten(1), fingers - truth.fingers], dim=1),
+        "shape": shape - truth.shape,
+        "vertices": posed.vertices - truth.vertices @ truth.palm.mT,
+        "joints": posed.joints - truth.joints @ truth.palm.mT,
+    }
+    return {
+        name: mean_where(counted & (truth.has_mesh | (name == "joints")), length(miss.flatten(1)))
+        for name, miss in misses.items()
+    }
+
+
+def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> Terms:
+    """Centimetres. Depth counts apart, or its larger errors would drown the others."""
+    misses = torch.cat([estimate.first_pose[None], estimate.poses]) - batch.joints
+    weight = _DEPTH_WEIGHT * batch.depth_trust
+    across, along = length(misses[..., :2]).mean(2), weight * misses[..., 2].abs().mean(2)
+    terms = {
+        "across": across[-1],
+        "along": along[-1],
+        "earlier_poses": 0.7 * (across + along)[:-1].mean(0),
+    }
+    return {name: 100 * half_cube * mean_where(batch.has_hand, x) for name, x in terms.items()}
+
+
+def length_loss(estimate: HandLength, batch: ColorCrops) -> Terms:
+    """The likelihood of a Laplace distribution, over the logarithm of the length."""
+    counted = batch.has_hand & (batch.length > 0)
+    miss = (estimate.hand_length / batch.length.clamp(min=0.01)).log().abs()
+    surprise = miss.detach() / estimate.length_error + (30 * estimate.length_error).log()
+    return {"length": mean_where(counted, 8 * miss + 0.1 * surprise)}
+
+
+def color_detector_loss(votes: ColorVotes, batch: Patches, lengths: tuple[float, float]) -> Terms:
+    stride, count = ColorDetector.stride, len(batch.centres)
+    offsets = batch.centres[:, None, None] - voter_pixels(votes.logit, stride)[:, :, None]
+    # However small a hand is, the cell nearest to it votes.
+    reach = batch.lengths.clamp(min=0.75 * stride / _VOTING_RADIUS) * (batch.lengths > 0)
+    remoteness, nearest = (length(offsets) / reach[:, None, None]).min(-1)
+    hand = torch.arange(count, device=nearest.device)[:, None, None], nearest
+    size = batch.lengths[hand].clamp(min=1)
+    in_range = (size > 0.85 * lengths[0]) & (size < 1.2 * lengths[1])
+    on_hand = (remoteness < _VOTING_RADIUS) & batch.is_sure[hand] & in_range
+    spared = torch.where(batch.is_sure[hand] & in_range, _SPARED_RADIUS - 0.1, _SPARED_RADIUS + 0.1)
+    photographed = (1 - batch.layers.behind[:, 0, ::stride, ::stride]) * ~batch.is_rendered[
+        :, None, None
+    ]
+    off_hand = (remoteness > spared) * (1 - (1 - _TRUST_IN_PHOTOS) * photographed)
+    # Every hand counts alike, however many cells it covers.
+    weight = on_hand * (stride / (_VOTING_RADIUS * reach[hand].clamp(min=1))) ** 2 / torch.pi
+    offset = batch.centres[hand] - voter_pixels(votes.logit, stride)
+    terms = {
+        "on_hand": (1.5 * weight + 0.25 * off_hand) * cross_entropy(votes.logit, on_hand),
+        "centre": 5 * weight * length(votes.offset - offset) / size,
+        "length": 2 * weight * (votes.length / size).log().abs(),
+        "heading": weight * length(votes.heading - batch.headings[hand]),
+    }
+    return {name: term.sum() / count for name, term in terms.items()}

@@ -14,11 +14,11 @@ from topohand.runtime.card import OBJECT_ESTIMATOR
 from topohand.synth.color_samples import composite
 from topohand.synth.dice import Dice
 from topohand.synth.object_samples import HandsAndObjects, render_hands_and_objects
-from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored
+from topohand.train.data.augmentation import Augmentation, AugmentedCrops, Stored, as_stored
 from topohand.train.data.crop_cache import CropSpec
 from topohand.train.data.sources import DataSources
 from topohand.train.recipes.base import DatasetRecipe, check_has_our_joints
-from topohand.train.recipes.losses import Terms, cross_entropy, mean_where, vote_loss
+from topohand.train.recipes.losses import Terms, cross_entropy, mean_where, smooth_l1, vote_loss
 
 _EQUATION_9 = ("2d", "pose", "reference", "bones", "mesh")
 _FIRST_STAGE = ("2d", "reference")
@@ -37,7 +37,7 @@ class ObjectBatch:
 
 @dataclass(frozen=True, kw_only=True)
 class HOTNetRecipe(DatasetRecipe):
-    role = OBJECT_ESTIMATOR
+    role, architecture = OBJECT_ESTIMATOR, "hot-net"
 
     model: HOTNetConfig = HOTNetConfig()
     first_stage: float = 0.5
@@ -49,8 +49,8 @@ class HOTNetRecipe(DatasetRecipe):
     """Of a corner against a joint."""
     weights: tuple[float, float, float, float, float] = (0.1, 1.0, 0.1, 0.1, 0.5)
     """Eq. 9: on the 2D pose, the pose, the reference pose, the bones and the mesh."""
-    imagenet_start: bool = True
-    """Download the backbone's ImageNet weights to start from."""
+    faults_on_data: bool = True
+    """Add a camera's faults and black edges to a dataset's frames too, not only to renders."""
 
     def network(self, pretrained: bool = False) -> HOTNet:
         return HOTNet(self.model, pretrained and self.imagenet_start)
@@ -71,7 +71,10 @@ class HOTNetRecipe(DatasetRecipe):
         self, rng: Dice, sources: DataSources, count: int, rendered: ObjectBatch
     ) -> tuple[Tensor, ObjectBatch]:
         layers, is_piece = rendered.samples.layers, not self.model.whole_frame
-        return composite(rng, layers, sources.shader, _HARSHNESS, is_piece), rendered
+        images = composite(rng, layers, sources.shader, _HARSHNESS, is_piece)
+        if not self.faults_on_data:
+            images[count:] = as_stored(layers[count:])
+        return images, rendered
 
     def for_data(self, skeleton: SkeletonName, has_photos: bool) -> "HOTNetRecipe":
         check_has_our_joints(skeleton)
@@ -108,9 +111,9 @@ class HOTNetRecipe(DatasetRecipe):
         in_2d = ((output.pixels - places) * pixels).square().mean(2)
         # A vote is judged by distance, or corners far outside the crop would drown all else.
         terms = {"2d": mean((in_2d + 1e-6).sqrt() if model.vote else in_2d)}
-        terms["pose"] = mean(_smooth_l1(pose * millimetres - truth).mean(2))
+        terms["pose"] = mean(smooth_l1(pose * millimetres - truth).mean(2))
         if output.reference is not None:
-            terms["reference"] = mean(_smooth_l1(output.reference * millimetres - truth).mean(2))
+            terms["reference"] = mean(smooth_l1(output.reference * millimetres - truth).mean(2))
         if model.joints:
             joints, true_joints = pose[:, :21] * millimetres, truth[:, :21]
             terms["bones"] = mean_where(samples.has_hand, self._bone_loss(joints, true_joints))
@@ -147,8 +150,8 @@ class HOTNetRecipe(DatasetRecipe):
     def _bone_loss(self, joints: Tensor, truth: Tensor) -> Tensor:
         """Eq. 6 and 7."""
         bones, true_bones = (x[:, BONE_ENDS] - x[:, BONE_STARTS] for x in (joints, truth))
-        lengths = _smooth_l1(length(bones) - length(true_bones))
-        directions = _smooth_l1(unit(bones) - unit(true_bones)).sum(2)
+        lengths = smooth_l1(length(bones) - length(true_bones))
+        directions = smooth_l1(unit(bones) - unit(true_bones)).sum(2)
         return (self.bone_length_loss * lengths + self.bone_direction_loss * directions).mean(1)
 
     def _additions(
@@ -189,8 +192,4 @@ def _mesh_loss(
     unusual = mesh.fingers.square().mean(1) + 2 * (
         mesh.shape - hand_layer.average_shape
     ).square().mean(1)
-    return _smooth_l1(joints - truth + truth[:, :1]).mean((1, 2)) + unusual
-
-
-def _smooth_l1(miss: Tensor) -> Tensor:
-    return functional.smooth_l1_loss(miss, torch.zeros_like(miss), reduction="none")
+    return smooth_l1(joints - truth + truth[:, :1]).mean((1, 2)) + unusual

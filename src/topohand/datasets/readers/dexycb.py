@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.datasets.nyu_icvl_msra_hands17 import millimetre_png
-from topohand.datasets.object_boxes import model_corners
-from topohand.datasets.records import ManoPose, Part, Sample, Split, find_in, reading
+from topohand.datasets.files import find_in, millimetre_png, model_corners, reading
+from topohand.datasets.records import ManoPose, Part, Sample, Split
+from topohand.errors import InputError
 from topohand.geometry import rotation_from_vector
 
+_SUBJECTS, _SEQUENCES = 10, 100
 _SERIALS = (
     *("836212060125", "839512060362", "840412060917", "841412060263"),
     *("932122060857", "932122060861", "932122061900", "932122062010"),
@@ -21,15 +22,27 @@ _YCB_NUMBERS = (*range(2, 12), 19, 21, 24, 25, 35, 36, 37, 40, 51, 52, 61)
 
 
 def dexycb(root: Path, part: Part, variant: str) -> Split:
-    """`variant` is the setup: s0 unless given."""
+    """`variant` is the setup: s0 unless given. Training may lack whole subjects."""
     root, setup, parts = find_in(root, "calibration").parent, variant or "s0", []
-    for subject in sorted(root.glob("*-subject-[0-9][0-9]")):
-        for position, meta in enumerate(sorted(subject.glob("[!.]*/meta.yml"))):
-            for camera, serial in enumerate(_SERIALS):
-                if _part_of(setup, int(subject.name[-2:]), position, camera) == part:
-                    view = partial(_sample, root, meta, serial, part == "train" or setup != "s1")
-                    with reading(meta):
-                        parts.append(Split(int(_yaml(meta)["num_frames"]), view, [meta]))
+    for subject in range(1, _SUBJECTS + 1):
+        views = [
+            (position, serial)
+            for position in range(_SEQUENCES)
+            for camera, serial in enumerate(_SERIALS)
+            if _part_of(setup, subject, position, camera) == part
+        ]
+        metas = sorted(root.glob(f"[!.]*-subject-{subject:02d}/[!.]*/meta.yml")) if views else []
+        # A sequence's part, and every later sample's index, follow from its place among the rest.
+        if views and len(metas) != _SEQUENCES and (metas or part == "test"):
+            raise InputError(
+                f"{root}: has {len(metas)} of subject {subject}'s {_SEQUENCES} sequences, which "
+                f"the {part} split of {setup} needs; unpack that subject's whole download there"
+            )
+        for position, serial in views if metas else ():
+            meta = metas[position]
+            view = partial(_sample, root, meta, serial, part == "train" or setup != "s1")
+            with reading(meta):
+                parts.append(Split(int(_yaml(meta)["num_frames"]), view, [meta]))
     return Split.chain(parts)
 
 

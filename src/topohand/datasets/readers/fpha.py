@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.datasets.nyu_icvl_msra_hands17 import HANDS17_ORDER, SR300_CAMERA, millimetre_png
-from topohand.datasets.object_boxes import model_corners
-from topohand.datasets.records import Part, Sample, Split, find_in, reading
+from topohand.datasets.files import find_in, millimetre_png, model_corners, reading
+from topohand.datasets.readers.hands17 import HANDS17_ORDER, SR300_CAMERA
+from topohand.datasets.records import Part, Sample, Split
 from topohand.datasets.tables import NamedRows, read_words
+from topohand.errors import InputError
 
 COLOR_CAMERA = Camera(1395.749023, 1395.749268, 935.732544, 540.681030, 1920, 1080)
 _COLOR_FROM_WORLD = np.array(
@@ -49,7 +50,10 @@ def fp_ho(root: Path, part: Part, variant: str) -> Split:
         name = sequence.split("/")[1].partition("_")[2]
         name = "juice_bottle" if name == "juice" else name
         model = videos.parent / f"Object_models/{name}_model/{name}_model.ply"
-        pose = poses[index][1].reshape(4, 4).T
+        posed_frame, values = poses[index]
+        if posed_frame != skeletons[index][0]:
+            raise InputError(f"{poses.path}: has frame {posed_frame} where the hand has {frame}")
+        pose = values.reshape(4, 4).T
         corners = model_corners(model) @ pose[:3, :3].T + pose[:3, 3] / 1000
         joints, corners = (
             np.c_[x, np.ones(len(x))] @ _COLOR_FROM_WORLD.T for x in (joints, corners)
