@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"{paths[-1]}: two runs would be written here; export them one by one")
     for checkpoint, path in zip(checkpoints, paths, strict=True):
         export(checkpoint, path)
-    hand_model = options.hand_model and read_mano(options.hand_model)
+    hand_model = read_mano(options.hand_model) if options.hand_model else None
     for path in paths if options.frames > 0 else ():
         calibrate(path, out, 3 * options.frames, options.photos, hand_model)
 
