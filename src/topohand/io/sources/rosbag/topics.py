@@ -1,7 +1,7 @@
 """Picks the colour and the depth from among a bag's topics."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from operator import eq
 
@@ -14,6 +14,10 @@ _TRANSPORT = re.compile(r"/compressed(Depth)?$")
 _STAGE = re.compile(r"/(image(_raw|_rect|_color|_mono)*|data)$")
 _NOT_SEEN = re.compile(r"(?<![a-z])(ir|infra|confidence|disparity|mask|seg)", re.IGNORECASE)
 _NAMED_DEPTH = re.compile(r"/(aligned_)?depth(_registered|_to_\w+|_\d)?/", re.IGNORECASE)
+_STREAM = re.compile(
+    r"/(colou?r|rgb|depth(_registered)?|(aligned_)?depth_to_\w+|sensor_\d)/.*", re.IGNORECASE
+)
+"""What follows the camera's name in a topic."""
 ALIGNED = re.compile(r"aligned_depth_to_color|depth_to_(rgb|color)|depth_registered")
 
 
@@ -23,10 +27,10 @@ class _Topic:
     is_depth: bool
     fault: str | None
 
-    @property
-    def view(self) -> str:
-        """The same for a camera's raw, rectified and compressed images."""
-        return _STAGE.sub("", _TRANSPORT.sub("", self.name))
+
+def _view(topic: str) -> str:
+    """The same for a camera's raw, rectified and compressed images."""
+    return _STAGE.sub("", _TRANSPORT.sub("", topic))
 
 
 def choose_topics(bag: Bag, color: str | None, depth: str | None) -> tuple[str | None, str | None]:
@@ -47,6 +51,17 @@ def choose_topics(bag: Bag, color: str | None, depth: str | None) -> tuple[str |
     if not (color or depth):
         raise InputError(f"has no colour or depth to read; {listing}")
     return color, depth
+
+
+def topics_by_camera(bag: Bag) -> dict[str, tuple[str, str]]:
+    """The colour and the depth of each camera, by the start that its topics share."""
+    cameras: dict[str, dict[str, str]] = {}
+    for name in sorted(bag.topics("Image", "CompressedImage")):
+        if not _NOT_SEEN.search(name):
+            camera = _STREAM.sub("", f"/{_view(name)}/").strip("/")
+            cameras.setdefault(camera, {})[name] = bag.types[name]
+    chosen = {name: choose_topics(replace(bag, types=x), None, None) for name, x in cameras.items()}
+    return {name: (color or NO_TOPIC, depth or NO_TOPIC) for name, (color, depth) in chosen.items()}
 
 
 def _examined(bag: Bag, name: str) -> _Topic | None:
@@ -70,7 +85,7 @@ def _best(topics: list[_Topic], kind: str, beside: str | None) -> str | None:
     best = [topic for topic in topics if merit(topic) == highest]
     if best[0].fault:
         raise InputError(f"{best[0].fault}, or leave it out with --{kind}-topic {NO_TOPIC}")
-    if len({topic.view for topic in best}) > 1:
+    if len({_view(topic.name) for topic in best}) > 1:
         names = ", ".join(topic.name for topic in best)
         raise InputError(f"has several cameras ({names}); choose one with --{kind}-topic")
     return min(best, key=lambda x: ("compressed" in x.name, "mono" in x.name, x.name)).name
