@@ -39,8 +39,8 @@ class Layout:
 def camera_fields(content: Mapping[str, Any]) -> Fields:
     entries = entries_of(content)
     sensor = entries.pop("depthcamera", None)
-    if not _holds_camera(content):
-        sections = {x: entries[x] for x in sections_of(entries) if _holds_camera(entries[x])}
+    if not holds_camera(content):
+        sections = {x: entries[x] for x in sections_of(entries) if holds_camera(entries[x])}
         if section := _only(sections):
             others = {name: value for name, value in entries.items() if name not in sections}
             entries, content = others | entries_of(section), section
@@ -122,14 +122,14 @@ def _layout(content: Mapping[str, Any]) -> Layout | None:
     return next((layout for layout in LAYOUTS if names.issuperset(layout.marks)), None)
 
 
-def _holds_camera(content: Mapping[str, Any]) -> bool:
+def holds_camera(content: Mapping[str, Any]) -> bool:
     return bool(_layout(content) or _matrices(entries_of(content)))
 
 
 def _with_sections(entries: Entries) -> Entries:
     """With what its sections hold, since the lens is often in one. Other cameras are left out."""
     sections = sections_of(entries)
-    parts = [section for section in sections.values() if not _holds_camera(section)]
+    parts = [section for section in sections.values() if not holds_camera(section)]
     inner = {name: value for section in parts for name, value in section.items()}
     return inner | {name: value for name, value in entries.items() if name not in sections}
 

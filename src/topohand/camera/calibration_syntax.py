@@ -1,16 +1,19 @@
 """Parses a calibration file, whichever of the usual syntaxes it has, into names and values."""
 
 import csv
+import io
 import json
 import re
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from topohand.errors import InputError
+import numpy as np
+
+from topohand.errors import InputError, decoding
 
 _LARGEST_FILE = 2_000_000
-_EXPECTED = "expected a calibration as JSON, YAML, XML, RealSense's CSV or a matrix in text"
+_EXPECTED = "expected a calibration as JSON, YAML, TOML, XML, NPZ, RealSense's CSV or a text matrix"
 BARE_MATRIX = "matrix"
 """The name that the numbers of a file without names go under."""
 
@@ -24,6 +27,9 @@ def read_entries(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the file ({error.strerror}); check the path") from error
     if len(data) > _LARGEST_FILE:
         raise InputError(f"over {_LARGEST_FILE // 10**6} MB, which is too large; {_EXPECTED}")
+    if path.suffix.lower() == ".npz":
+        with decoding("arrays saved by numpy.savez"):
+            return _from_npz(data)
     try:
         lines = data.decode(json.detect_encoding(data), "replace").splitlines()
         content = _parse("\n".join(lines).strip())
@@ -47,7 +53,18 @@ def _parse(text: str) -> object:
     if heading := re.search(r'Resolution x"?([,;\t])', text):
         rows = csv.reader(text.splitlines(), delimiter=heading[1])
         return {row[0]: row[1].replace(",", ".") for row in rows if len(row) > 1}
+    if re.search(r"^\[[A-Za-z].*\]\s*\n *\w+ *=", text, re.MULTILINE):
+        import tomllib
+
+        return tomllib.loads(text)
     return _from_yaml(text)
+
+
+def _from_npz(data: bytes) -> dict[str, Any]:
+    """Large arrays, such as rectification maps, are left unread."""
+    with np.load(io.BytesIO(data)) as arrays:
+        members = zip(arrays.files, arrays.zip.infolist(), strict=True)
+        return {name: arrays[name].tolist() for name, info in members if info.file_size < 1000}
 
 
 def _from_xml(element: ElementTree.Element) -> object:
