@@ -33,7 +33,9 @@ COMMANDS = [
     for line in block.splitlines()
     if line.startswith("topohand ")
 ]
-RUNNABLE = [x for x in COMMANDS if x[0] in QUICK_COMMANDS and "--model" not in x]
+RUNNABLE = [
+    x for x in COMMANDS if x[0] in QUICK_COMMANDS and not {"--model", "--hand-model"} & {*x}
+]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,6 @@ from topohand.camera import Camera
 from topohand.errors import InputError, error_context
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.hand import Hand
-from topohand.hand_model.fitting import MeshFitter
 from topohand.images.frame import Frame
 from topohand.io.mano import read_mano
 from topohand.io.results.schema import Row
@@ -49,7 +48,7 @@ class HandTracker:
         hand_length: Metres from the wrist to the middle fingertip. It sets the distance where
             there is no depth; without it, the hand is an average adult's.
         model: A weights file from `topohand export`, or a folder of them, in place of shipped ones.
-        hand_model: The MANO file that `model` was trained for.
+        hand_model: Your MANO_RIGHT.pkl. Meshes and their parameters are then MANO's.
         device: "auto" is the CPU, where the shipped networks need a few milliseconds.
         compiled: On "cuda", also fuse the networks' kernels. That takes minutes the first time.
         threads: The most that work at once: on the hands of a frame, or on a folder's stills.
@@ -108,7 +107,7 @@ class HandTracker:
         self.hand_model = self._weights.hand_model
         self.causal, self.fill, self.mirrored = causal, fill, mirrored
         self._only_left = None if side is None else side == "left"
-        self._reporter = Reporter(MeshFitter(self.hand_model) if mesh else None, bool(hand_length))
+        self._reporter = Reporter(self._weights.mesh_fitter() if mesh else None, bool(hand_length))
         self._object_network = self._weights.objects if objects else None
         self.reset()
 

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from tests.support import mano_files, staging
 from topohand import HandTracker, InputError
 from topohand.hand_model import HandParameters
+from topohand.hand_model.fitting import MeshFitter
 from topohand.io.mano import read_mano
 
 
@@ -102,9 +103,41 @@ def test_weights_trained_for_mano_give_its_mesh_and_refuse_any_other(topohand, t
     rebuilt = read_mano(right)(HandParameters(*fields, is_left=np.array(True)))
     assert (own.side, mesh.vertices.shape) == ("left", (778, 3))
     assert rebuilt.vertices == pytest.approx(mesh.vertices, abs=1e-5)
-    assert staging.gap_mm(rebuilt.joints, own.joints) < 1
-    assert own.joints.mean(0) == pytest.approx(shipped.joints.mean(0))
+    assert staging.gap_mm(rebuilt.joints, own.joints) < 3
+    assert own.joints.mean(0) == pytest.approx(shipped.joints.mean(0), abs=0.002)
 
-    for model, hand_model in ((tmp_path, None), (tmp_path, left), (None, right)):
-        with pytest.raises(InputError, match=r"trained for (MANO_RIGHT|the open hand).*, not for"):
-            HandTracker(model=model, hand_model=hand_model)
+    for hand_model in (None, left):
+        with pytest.raises(InputError, match=r"trained for MANO_RIGHT.*, not for"):
+            HandTracker(model=tmp_path, hand_model=hand_model)
+
+
+def as_smplx_builds_it(mesh, left):
+    """With `use_pca=False`, `flat_hand_mean=True`, and the left file's shapes mended."""
+    stored = mano_files.arrays(left)
+    stored["shapedirs"][:, 0] *= -1 if left else 1
+    return plain_mano(stored, mesh.pose.reshape(16, 3), mesh.shape)[0] + mesh.translation
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("size", [-3, 0, 2])
+def test_mano_is_recovered_from_its_joints_by_pose_and_shape_alone(tmp_path, left, size):
+    model, random = read_mano(mano_files.write(tmp_path / "a.pkl")), np.random.default_rng(2)
+    pose = random.uniform(0, 1, (16, 1)) * model.pivot_axes[:, :, 0] * ([1, -1, -1] if left else 1)
+    pose[0], shape = (0.5, -2, 1), np.r_[size, random.normal(0, 1, 9)]
+    place = np.array([0.1, 0, 0.6])
+    truth = model(HandParameters(pose.ravel(), shape, place, is_left=np.array(left)))
+    mesh, joints = MeshFitter(model).fit(truth.joints, left)
+    assert (mesh.scale, mesh.bone_lengths.tolist()) == (1, [1] * 16)
+    assert staging.gap_mm(joints, truth.joints) < 0.1
+    assert staging.gap_mm(mesh.vertices, truth.vertices) < 2
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_the_shipped_weights_give_manos_own_parameters(tmp_path, left):
+    path, truth = mano_files.write(tmp_path / "MANO_RIGHT.pkl"), staging.hand(left=left)
+    images = staging.photo(truth), staging.millimetres(truth)
+    (plain,) = HandTracker(staging.CAMERA).detect(*images)
+    (hand,) = HandTracker(staging.CAMERA, mesh=True, hand_model=path).detect(*images)
+    assert hand.mesh.vertices == pytest.approx(as_smplx_builds_it(hand.mesh, left), abs=1e-5)
+    assert staging.gap_mm(hand.mesh.vertices[mano_files.TIPS], plain.joints[4::4]) < 5
+    assert staging.gap_mm(hand.joints, plain.joints) < 2

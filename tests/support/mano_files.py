@@ -26,11 +26,15 @@ def arrays(left=False):
     np.put_along_axis(regressor, cKDTree(template).query(hand.pivots, 8)[1], 1 / 8, axis=1)
     weights = hand.skin_weights[kept].astype(float)
     weights[:, 0] += weights[:, 16]
+    # The left hand's correctives mirror the right's, in what they give and in what they are given.
+    mirror = [-1 if left else 1, 1, 1]
+    bends = random.normal(0, 3e-4, (778, 3, 15, 3, 3))
+    bends = np.einsum("vajbc,a,b,c->vajbc", bends, mirror, mirror, mirror)
     return {
-        "v_template": (template + np.array([0.096, 0.006, 0.006])) * [-1 if left else 1, 1, 1],
+        "v_template": (template + np.array([0.096, 0.006, 0.006])) * mirror,
         "f": (faces[:, ::-1] if left else faces).astype("u4"),
         "weights": weights[:, :16],
-        "posedirs": random.normal(0, 3e-4, (778, 3, 135)),
+        "posedirs": bends.reshape(778, 3, 135),
         "shapedirs": np.moveaxis(hand.shape_offsets[:, kept], 0, 2).astype(float),
         "J_regressor": regressor,
         "kintree_table": np.array([PARENTS, range(16)]),

@@ -16,7 +16,6 @@ from topohand.datasets.registry import Dataset
 from topohand.errors import InputError
 from topohand.evaluation.crop_centres import UP, Centres
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH, SKELETONS, WRIST, hand_length
-from topohand.hand_model.fitting import MeshFitter
 from topohand.hand_model.layer import REACH_FROM_WRIST, HandModel
 from topohand.images.color import ColorImage
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
@@ -26,7 +25,7 @@ from topohand.runtime.card import COLOR_ESTIMATOR, DEPTH_ESTIMATOR, OBJECT_ESTIM
 from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.estimator import AnyImage, estimate_hand, run_on_crop
 from topohand.runtime.held_objects import estimate_object
-from topohand.runtime.networks import ModelSet, Network, check_hand_model, weights_files
+from topohand.runtime.networks import ModelSet, Network, trained_for, weights_files
 from topohand.tracker import Device, backend_for, threads_for
 
 _MAP_FRAMES, _MAP_RIDGE = 1000, 1e-5
@@ -69,10 +68,8 @@ class BenchmarkRunner:
         self._finds_hands = self._serves_tracker and card.role != OBJECT_ESTIMATOR
         self._weights = ModelSet(model if self._finds_hands else None, hand_model, backend)
         self._needs_upright = not data or data["augmentation"]["roll"] < pi
-        self._hand_model = hand_model.without_forearm()
-        self._fitter = MeshFitter(hand_model) if card.role == COLOR_ESTIMATOR else None
-        if card.traits.hand_model:
-            check_hand_model(network, hand_model)
+        self._hand_model = trained_for(network, hand_model).without_forearm()
+        self._fitter = self._weights.mesh_fitter() if card.role == COLOR_ESTIMATOR else None
         if data:
             self._check_unseen(data)
 

@@ -3,9 +3,13 @@
 The palm is placed and shaped by least squares. Each finger bone is then swung onto the next joint
 and stretched to reach it. Joints cannot tell a hand's build or how a bone is twisted. Those come
 from HandGCNFormer-Mesh where there is colour, and are otherwise average.
+
+MANO's users expect a pose, a shape and a translation, and nothing else. So MANO is neither scaled
+nor stretched: its shape alone is fitted to the lengths of all the bones.
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -18,7 +22,7 @@ from topohand.geometry import (
     rotvec_between,
     unit,
 )
-from topohand.geometry.skeleton import WRIST, hand_length
+from topohand.geometry.skeleton import HAND, WRIST, hand_length
 from topohand.hand import Mesh
 from topohand.hand_model.layer import (
     FINGER_PARTS,
@@ -36,6 +40,9 @@ _WIDEST_MISFIT = 0.0029
 """Metres between a joint and the mesh's own."""
 _SHORTEST, _LONGEST = 0.5, 1.6
 """Limits on a bone's length factor."""
+_RIGID_PAIRS = np.transpose([*combinations(_PALM, 2), *(x for x in HAND.bones if x[0] != WRIST)])
+"""Joints whose distance no pose changes."""
+_MANO_STIFFNESS, _MANO_ITERATIONS = 0.002, 3
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,9 @@ class MeshHints:
 
 
 class MeshFitter:
-    def __init__(self, model: HandModel) -> None:
-        self._model = model.without_forearm()
+    def __init__(self, model: HandModel, takes_hints: bool = True) -> None:
+        """Hints mean nothing unless their network was trained for `model`."""
+        self._model, self._takes_hints = model.without_forearm(), takes_hints
         skeleton = self._model.centred().joints_only()
         # The joints at rest are all but linear in the build: ten shapes, then the palm's length.
         self._average, *varied = (
@@ -66,15 +74,22 @@ class MeshFitter:
     ) -> tuple[Mesh, Float[np.ndarray, "21 3"]]:
         """Also gives `joints` again, drawn to the mesh wherever no hand could reach them."""
         turns, build = np.zeros((PARTS, 3)), np.zeros(11)
-        if hints:
+        if hints and self._takes_hints:
             turns[1:] = hints.fingers.reshape(-1, 3)
             build[:10] = hints.shape - self._model.average_shape
+        elif self._model.pose_basis is not None:
+            turns[1:] = self._model.pose_basis[0].reshape(-1, 3)
+        if is_mano := self._model.is_mano:
+            build[:10] = self._fit_shape(joints, build[:10])
         expected = self._average + self._basis @ build
-        scale = float(hand_length(joints) / hand_length(expected))
+        scale = 1.0 if is_mano else float(hand_length(joints) / hand_length(expected))
         mirror = np.array([-1.0 if is_left else 1.0, 1, 1])
         target = joints * mirror / scale
 
-        change, turns[0] = self._fit_palm(expected[_PALM], target[_PALM])
+        if is_mano:
+            change, turns[0] = np.zeros(11), fit_rotation(expected[_PALM], target[_PALM])
+        else:
+            change, turns[0] = self._fit_palm(expected[_PALM], target[_PALM])
         rest = expected + self._basis @ change
         shape, bone_lengths = self._parameters(build + change)
         rotation = rotation_from_vector(turns[0])
@@ -88,7 +103,8 @@ class MeshFitter:
             turns[parts] = compose_swing_twist(
                 rotvec_between(bones, wanted), turns[parts], unit(bones)
             )
-            bone_lengths[parts] = (length(wanted) / length(bones)).clip(_SHORTEST, _LONGEST)
+            if not is_mano:
+                bone_lengths[parts] = (length(wanted) / length(bones)).clip(_SHORTEST, _LONGEST)
             rotation = rotation @ rotation_from_vector(turns[parts])
             pivots = pivots + (rotation @ bones[..., None])[..., 0] * bone_lengths[parts, None]
 
@@ -105,6 +121,20 @@ class MeshFitter:
         joints = joints - unit(misfit) * (length(misfit) - _WIDEST_MISFIT).clip(0)[:, None]
         return Mesh(vertices, faces.copy(), pose, shape, translation, scale, bone_lengths), joints
 
+    def _fit_shape(self, joints: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        """Gauss-Newton, from `prior` and held near it."""
+        wanted, average, basis = (
+            x[_RIGID_PAIRS[1]] - x[_RIGID_PAIRS[0]]
+            for x in map(_at_pivots, (joints, self._average, self._basis[..., :10]))
+        )
+        shape, damping = prior, _MANO_STIFFNESS**2
+        for _ in range(_MANO_ITERATIONS):
+            spans = average + basis @ shape
+            slopes = np.einsum("pa,pas->ps", unit(spans), basis)
+            pull = slopes.T @ (length(wanted) - length(spans)) - damping * (shape - prior)
+            shape = shape + np.linalg.solve(slopes.T @ slopes + damping * np.eye(10), pull)
+        return shape
+
     def _fit_palm(self, expected: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change of build, in standard deviations, and the palm's axis-angle rotation."""
         centred, change = target - target.mean(0), np.zeros(11)
@@ -119,3 +149,8 @@ class MeshFitter:
         shape, bone_lengths = build[:10] + self._model.average_shape, np.ones(PARTS)
         bone_lengths[0] += _PALM_LENGTH_SPREAD * build[10]
         return shape, bone_lengths
+
+
+def _at_pivots(joints: np.ndarray) -> np.ndarray:
+    """From the wrist, with the knuckles where the fingers turn."""
+    return ((joints - joints[WRIST]).T / np.ravel(REACH_FROM_WRIST)).T

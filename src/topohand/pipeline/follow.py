@@ -50,7 +50,7 @@ class InputOptions:
     model: Path | None = None
     """Weights from `topohand export`."""
     hand_model: Path | None = None
-    """The MANO file that --model was trained for."""
+    """Your MANO_RIGHT.pkl. Meshes and their parameters are then MANO's."""
     device: Device = "auto"
     compiled: tyro.conf.FlagCreatePairsOff[bool] = False
     """With --device cuda, also fuse the networks' kernels. That takes minutes the first time."""

@@ -17,6 +17,7 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
 
 from topohand.errors import InputError, error_context
+from topohand.hand_model.fitting import MeshFitter
 from topohand.hand_model.layer import OPEN_HAND, HandModel
 from topohand.runtime.card import (
     CARD_KEY,
@@ -107,7 +108,7 @@ class ModelSet:
                 raise InputError(
                     f"{twin.path} and {network.path} do the same job; give one of them"
                 )
-        check_hand_model(self._given.get(COLOR_ESTIMATOR), self.hand_model)
+        self._trained_for = trained_for(self._given.get(COLOR_ESTIMATOR), self.hand_model)
         self._loaded, self._loading = dict[str, ModalityNetworks](), Lock()
 
     @property
@@ -121,6 +122,9 @@ class ModelSet:
     @cached_property
     def objects(self) -> Network:
         return self._on_backend(self._given.get(OBJECT_ESTIMATOR) or shipped(OBJECT_ESTIMATOR))
+
+    def mesh_fitter(self) -> MeshFitter:
+        return MeshFitter(self.hand_model, takes_hints=self._trained_for is self.hand_model)
 
     def _networks(self, detector_role: str, estimator_role: str) -> ModalityNetworks:
         with self._loading:
@@ -136,26 +140,24 @@ class ModelSet:
             self._on_backend(self._given.get(detector_role) or shipped(detector_role)),
             self._on_backend(estimator or shipped(estimator_role)),
             refiner,
-            self.hand_model.joints_only(),
+            self._trained_for.joints_only(),
         )
 
     def _on_backend(self, network: Network) -> Network:
         return replace(network, run=self._backend(network)) if self._backend else network
 
 
-def check_hand_model(estimator: Network | None, hand_model: HandModel) -> None:
-    """`estimator` gives a pose and shape; None stands for the shipped one."""
-    wanted = estimator.card.traits.hand_model if estimator else OPEN_HAND
-    if wanted != hand_model.name:
-        remedy = (
-            "leave out the hand model, or train for it with `topohand train --hand-model`"
-            if wanted == OPEN_HAND
-            else "give that MANO file as the hand model"
-        )
-        subject = f"{estimator.path}: these weights" if estimator else "the shipped weights"
-        raise InputError(
-            f"{subject} were trained for {wanted}, not for {hand_model.name}; {remedy}"
-        )
+def trained_for(estimator: Network | None, given: HandModel) -> HandModel:
+    """The hand model whose pose and shape `estimator` gives; None stands for the shipped one."""
+    wanted = (estimator and estimator.card.traits.hand_model) or OPEN_HAND
+    if wanted == given.name:
+        return given
+    if estimator is None or wanted == OPEN_HAND:
+        return HandModel.open_hand()
+    raise InputError(
+        f"{estimator.path}: these weights were trained for {wanted}, not for {given.name}; give "
+        "that MANO file as the hand model"
+    )
 
 
 def shipped(role: str) -> Network:
