@@ -77,7 +77,7 @@ def in_users_folder(files, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("page", "code"), blocks("python"), ids=[x for x, _ in blocks("python")])
 def test_python_examples_run(in_users_folder, frames, capfd, page, code):
     main(["predict", "episode.mcap", "--out", "hands.parquet"])
-    exec(code, {"your_frames": lambda: frames})
+    exec(code, {"your_frames": lambda: frames, "__name__": "__main__"})
     assert capfd.readouterr().out.strip() not in ("", "{}")
 
 

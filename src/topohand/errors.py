@@ -1,11 +1,30 @@
 """The one exception that means "the input is wrong", as opposed to "topohand is wrong"."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_NO_MEMORY = re.compile(
+    "Insufficient memory|bad_alloc|Failed to allocate|Cannot allocate memory|out of memory"
+    "|can't start new thread"
+)
+"""As OpenCV, ONNX Runtime, torch and Python's threads put it: none has a class for it."""
 
 
 class InputError(ValueError):
     """Bad input. The message is one line: what was given, why it fails, and the remedy."""
+
+
+def complaint(error: Exception) -> str | None:
+    """One line for an error that the user can put right, and None for a fault of topohand's."""
+    if isinstance(error, InputError):
+        return " ".join(str(error).splitlines())
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return "out of memory; free some, or use smaller images or fewer --workers"
+    if isinstance(error, OSError):
+        cause = error.strerror or str(error)
+        return f"{error.filename}: {cause}" if error.filename else cause
+    return None
 
 
 @contextmanager
@@ -24,7 +43,7 @@ def decoding(expected: str) -> Iterator[None]:
     """For a library's reading of a user's file. Given damage, a parser may raise anything."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{error.strerror}; expected {expected}") from error
@@ -40,12 +59,10 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(missing_extra(error, extra)) from error
+        raise InputError(
+            f"this needs {error.name}; install the extra with: pip install 'topohand[{extra}]'"
+        ) from error
     except ImportError as error:
         raise InputError(
             f"the {extra} extra cannot load ({error}); install what it names"
         ) from error
-
-
-def missing_extra(error: ModuleNotFoundError, extra: str) -> str:
-    return f"this needs {error.name}; install the extra with: pip install 'topohand[{extra}]'"

@@ -10,7 +10,7 @@ from typing import Literal
 
 from topohand.arrays import Array
 from topohand.camera import Camera
-from topohand.errors import InputError, error_context
+from topohand.errors import InputError, error_context, needs_extra
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.hand import Hand
 from topohand.images.frame import Frame
@@ -223,7 +223,8 @@ class HandTracker:
 
 
 def _row(index: int, raw: RawFrame, frame: Frame, hands: list[Hand]) -> Row:
-    return Row(index, raw.name, raw.time, "guessed" if raw.is_guess else "given", hands)
+    known: Literal["guessed", "given"] = "guessed" if raw.is_guess else "given"
+    return Row(index, raw.name, raw.time, known, hands, frame.camera)
 
 
 def threads_for(device: Device) -> int:
@@ -236,7 +237,8 @@ def backend_for(
     """None leaves the networks on ONNX Runtime."""
     if device != "cuda":
         return None
-    from topohand.nn.cuda import accelerate, uses_cuda
+    with needs_extra("train"):
+        from topohand.nn.cuda import accelerate, uses_cuda
 
     uses_cuda("cuda")
     return lambda network: pool.batching(accelerate(network, "cuda", compiled))

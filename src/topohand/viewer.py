@@ -1,16 +1,23 @@
 """Frames and their hands on a timeline in Rerun."""
 
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.errors import needs_extra
+from topohand.errors import InputError, needs_extra
 from topohand.geometry import vertex_normals
 from topohand.geometry.box import BOX
 from topohand.geometry.skeleton import HAND
 from topohand.hand import Hand
 from topohand.images.frame import Frame
+from topohand.io.atomic import atomic_write
 from topohand.io.results.schema import Row
 
 with needs_extra("view"):
@@ -22,9 +29,39 @@ _SIDE_COLOURS, _BOX_COLOUR = {"left": (56, 176, 255), "right": (255, 150, 48)}, 
 _CAMERA, _IMAGE = "world/camera", "world/camera/picture"
 
 
+@contextmanager
+def viewing(out: Path | None) -> Iterator["Viewer"]:
+    """Saves to `out`, or else opens a window."""
+    if out and out.suffix.lower() != ".rrd":
+        raise InputError(f"{out}: give --out a file ending in .rrd")
+    if not out and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+        raise InputError("there is no screen for a window; save to a file with --out FILE.rrd")
+    with _saving(out) if out else nullcontext() as file, closing(Viewer(file)) as viewer:
+        yield viewer
+
+
+@contextmanager
+def _saving(path: Path) -> Iterator[str]:
+    """Rerun may hang when a write fails, so where a pipe has a name, it writes to one."""
+
+    def copy() -> None:
+        with os.fdopen(source, "rb") as pipe:
+            try:
+                shutil.copyfileobj(pipe, file)
+            finally:
+                while pipe.read1():
+                    pass
+
+    with atomic_write(path) as file, ThreadPoolExecutor(1) as thread:
+        source, sink = os.pipe()
+        copied = thread.submit(copy)
+        with os.fdopen(sink, "wb"):
+            yield file.name if os.name == "nt" else f"/dev/fd/{sink}"
+        copied.result()
+
+
 class Viewer:
-    def __init__(self, file: Path | None) -> None:
-        """Opens a window, or else saves to `file`."""
+    def __init__(self, file: str | None) -> None:
         self._stream, self._shown = rr.RecordingStream("topohand"), set[str]()
         self._start: float | None = None
         views = layout.Horizontal(

@@ -40,6 +40,8 @@ def test_a_row_holds_what_the_api_returns(topohand, tmp_path):
     (row,) = topohand("predict", save(tmp_path / "a.png"), *CAMERA).rows
     (found,) = row.pop("hands")
     (expected,) = HandTracker(staging.CAMERA).detect(depth=DEPTH)
+    lens = {"fx": 500, "fy": 500, "cx": 319.5, "cy": 239.5, "distortion": [], "fisheye": False}
+    assert row.pop("calibration").items() >= lens.items()
     assert row == {
         "frame": 0,
         "source": "a.png",
@@ -47,8 +49,9 @@ def test_a_row_holds_what_the_api_returns(topohand, tmp_path):
         "camera": "given",
         "format_version": 1,
     }
-    assert (found.pop("id"), found.pop("side")) == (0, "right")
-    assert found.keys() == {"score", "joints", "pixels", "uncertainty", "wrist_pose"}
+    assert (found.pop("id"), found.pop("side"), found.pop("filled")) == (0, "right", False)
+    assert found.pop("distance_from", None) == expected.distance_from
+    assert found.keys() >= {"score", "joints", "pixels", "uncertainty", "wrist_pose"}
     for name, values in found.items():
         assert np.array(values) == pytest.approx(getattr(expected, name), abs=1e-3)
 
@@ -208,7 +211,7 @@ def test_bad_options_get_one_line(topohand, recording):
     topohand("predict", recording, "--camera", small).assert_refused(small, "JSON")
     topohand("predict", recording, "--camera", "500,500").assert_refused("fx,fy,cx,cy")
     topohand("predict", recording, "--fps", 0).assert_refused("--fps")
-    topohand("predict", recording, "--out", "rows.csv").assert_refused("rows.csv", ".jsonl")
+    topohand("predict", recording, "--out", "rows.xls").assert_refused("rows.xls", ".jsonl")
     topohand("predict", recording, "--overlay", "one.png").assert_refused("one.png", "folder")
     topohand("predict", recording, "--overlay", recording / "depth/Thumbs.db").assert_refused(
         "Thumbs.db"

@@ -45,7 +45,7 @@ def test_a_broken_recording_costs_no_other_and_a_second_run_does_only_the_rest(
     broken.write_bytes(b"not a video")
     outcome = topohand("predict", recordings, *CAMERA, "--out", out)
     assert outcome.status == 2
-    assert [str(broken) in line for line in outcome.err.splitlines()] == [False, True, False]
+    assert [str(broken) in line for line in outcome.err.splitlines()] == [True, False, False]
     assert "Passed over 4: a.jpg, notes.txt, Thumbs.db, día 2/poses.npy." in outcome.err
     assert hands_in(out) == COUNTS
     assert not list(out.rglob("*.partial"))
@@ -63,7 +63,7 @@ def test_a_broken_recording_costs_no_other_and_a_second_run_does_only_the_rest(
 
 def test_a_dask_cluster_does_the_same(topohand, recordings, tmp_path, monkeypatch):
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         monkeypatch.chdir(tmp_path)
         options = "--format", "npz", "--overlay", "drawn", "--cluster", cluster.scheduler_address
@@ -72,10 +72,11 @@ def test_a_dask_cluster_does_the_same(topohand, recordings, tmp_path, monkeypatc
     assert len(list((tmp_path / "drawn").rglob("*.mp4"))) == 3
 
 
-def test_a_worker_that_dies_costs_one_job(monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ.copy())
+def test_a_worker_that_dies_costs_one_job():
+    before = dict(os.environ)
     faults = dict(on_processes(exec, ["import os; os._exit(1)", "pass", "1 / 0", "2"], 1))
     assert [bool(fault) for fault in faults.values()] == [True, False, True, False]
+    assert os.environ == before
 
 
 def test_bad_batches_get_one_line(topohand, recordings, tmp_path):

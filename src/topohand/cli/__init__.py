@@ -2,12 +2,14 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NoReturn
 
-from topohand.errors import InputError, missing_extra
+from topohand.errors import complaint, needs_extra
 
 _COMMANDS = {
     "demo": "run on a bundled sample and write an image",
@@ -19,20 +21,12 @@ _COMMANDS = {
     "evaluate": "score a model or predictions on a benchmark or your own labels",
     "export": "turn training runs into weights for --model",
 }
-_TRAIN_EXTRA = {
-    "filelock",
-    "matplotlib",
-    "scipy",
-    "onnx",
-    "onnxscript",
-    "safetensors",
-    "tensorboard",
-    "timm",
-    "torch",
-}
+_NEED_TRAIN_EXTRA = ("synth", "train", "ablate", "evaluate", "export")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Were it closed, `print` would put the messages among the rows.
+    sys.stderr = sys.stderr or io.StringIO()
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help"):
         listing = "\n".join(f"  {name:10}{purpose}" for name, purpose in _COMMANDS.items())
@@ -51,23 +45,20 @@ def _run(command: str, arguments: list[str]) -> None:
     # Python would sweep every library's objects on its way out, for longer than a photo takes.
     atexit.register(gc.freeze)
     try:
-        import_module(f"topohand.cli.{command}").main(arguments)
-    except InputError as error:
-        _fail(str(error))
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
-            raise
-        _fail(missing_extra(error, "train"))
+        with needs_extra("train") if command in _NEED_TRAIN_EXTRA else nullcontext():
+            import_module(f"topohand.cli.{command}").main(arguments)
     except BrokenPipeError:
         # The reader has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        if not (line := complaint(error)):
+            raise
+        _fail(line)
 
 
 def _fail(message: str) -> NoReturn:
-    print(f"topohand: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(f"topohand: {message}", file=sys.stderr)
     sys.exit(2)

@@ -1,117 +1,161 @@
-"""`topohand predict FOLDER --out FOLDER`: a results file for each recording."""
+"""Many recordings, each to a results file of its own."""
 
-import json
-import sys
-from dataclasses import fields, replace
+import os
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from os import PathLike
 from pathlib import Path
+from typing import Any, Literal, get_args
 
-from tqdm import tqdm
-
-from topohand.errors import InputError, decoding
-from topohand.io.atomic import atomic_write
-from topohand.io.sources.recordings import find_recordings, passed_over_note
+from topohand.errors import InputError, complaint
+from topohand.io.atomic import one_writer
+from topohand.io.results.formats import FORMATS
+from topohand.io.results.json_lines import as_json
+from topohand.io.results.schema import CAMERA
+from topohand.io.sources.recordings import find_recordings
 from topohand.pipeline.executors import on_cluster, on_processes
-from topohand.pipeline.job import Predict
+from topohand.pipeline.job import BatchFormat, Job
+from topohand.pipeline.provenance import Fingerprint, Provenance, Settings
 
-_SETTINGS_FILE = ".topohand.json"
-_NOT_SETTINGS = ("input", "out", "overlay", "format", "workers", "cluster", "device", "compiled")
+_NOT_SETTINGS = ("input", "out", "overlay", "device", "compiled")
 """They do not change a recording's rows."""
 
+Status = Literal["finished", "already done", "failed", "passed over"]
 
-def predict_all(options: Predict, out: Path) -> None:
-    options = _absolute(options)
-    root, out = options.input, out.resolve()
-    if options.depth or not root.exists():
-        cause = "--depth is for one input" if options.depth else "no such file or folder"
-        raise InputError(f"{root}: {cause}; give a folder of recordings")
-    if options.workers is not None and options.workers < 1:
-        raise InputError(f"--workers must be at least 1, not {options.workers}")
-    if options.overlay and options.overlay.suffix and not options.overlay.is_dir():
-        raise InputError(f"{options.overlay}: for many recordings, give --overlay a folder")
-    if options.overlay and options.overlay in (root, *root.parents):
-        raise InputError(f"{options.overlay}: holds the inputs; give --overlay a folder of its own")
-    # Options that are wrong for every recording are reported once.
-    options.source()
-    options.tracker(options.mesh)
 
-    outputs = {place for place in (out, options.overlay) if place} - {root}
-    recordings, passed_over = find_recordings(root, outputs)
-    if not (jobs := [_job(options, recording, out) for recording in recordings]):
+@dataclass(frozen=True)
+class Outcome:
+    input: Path
+    status: Status
+    """What is "passed over" is part of no recording."""
+    out: Path | None = None
+    """The results file, if it is whole and up to date."""
+    error: str | None = None
+
+
+def predict_many(
+    recordings: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    format: BatchFormat = "jsonl",
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Callable[[Outcome, int], None] | None = None,
+    **options: Any,
+) -> list[Outcome]:
+    """Write a results file in `out` for each recording under `recordings` that lacks one.
+
+    A recording that fails does not stop the others: look at each outcome's `status`.
+
+    Args:
+        format: The files' suffix, without its dot.
+        workers: Processes; by default one for each core, or one for a GPU.
+        cluster: The address of a Dask scheduler, whose workers then take the recordings.
+        progress: Called with each recording's outcome as it comes, and the number of recordings.
+        options: The other options of `topohand predict`. `camera` may also be a `Camera`.
+    """
+    shared = _absolute(Job(Path(recordings), **options))
+    root, out = shared.input, Path(out).resolve()
+    _check(shared, out, format, workers)
+    found, passed_over = find_recordings(root, {x for x in (out, shared.overlay) if x} - {root})
+    if not found:
         raise InputError(f"{root}: holds no recordings; give a folder of videos, bags or clips")
-    left = [job for job in jobs if not _is_finished(job)]
-    _keep_settings(options, out / _SETTINGS_FILE, has_results=len(left) < len(jobs))
-    if passed_over:
-        print(passed_over_note(passed_over), file=sys.stderr)
+    jobs, settings = [_job(shared, x, out, format) for x in found], _settings(shared)
+    for job in jobs:
+        for output in _outputs(job):
+            Provenance(output).check_settings(settings)
 
-    if options.cluster:
-        outcomes = on_cluster(_attempt, left, options.cluster)
-    else:
-        outcomes = on_processes(_attempt, left, options.workers)
-    failed = 0
-    for job, fault in tqdm(
-        outcomes, total=len(left), unit=" recordings", disable=None, leave=False
-    ):
-        if fault:
-            failed += 1
-            named = fault if str(job.input) in fault else f"{job.input}: {fault}"
-            tqdm.write(f"topohand: {' '.join(named.splitlines())}", sys.stderr)
-    counts = f"{len(left) - failed} finished, {len(jobs) - len(left)} already done"
-    if failed:
-        raise InputError(f"{failed} of {len(jobs)} recordings failed; {counts}")
-    print(f"Of {len(jobs)} recordings, {counts}.", file=sys.stderr)
+    work, outcomes = partial(_bring_up_to_date, settings=settings), {}
+    workers = workers or (1 if shared.device == "cuda" else None)
+    with closing(
+        on_cluster(work, jobs, cluster) if cluster else on_processes(work, jobs, workers)
+    ) as results:
+        for job, result in results:
+            outcomes[job.input] = _outcome(job, result)
+            if progress:
+                progress(outcomes[job.input], len(jobs))
+    return [*(outcomes[x] for x in found), *(Outcome(root / x, "passed over") for x in passed_over)]
 
 
-def _attempt(job: Predict) -> str | None:
-    """What went wrong, if anything."""
-    try:
-        job.run(is_alone=False)
-    except (InputError, OSError) as error:
-        return str(error)
-    return None
-
-
-def _absolute(options: Predict) -> Predict:
+def _absolute(job: Job) -> Job:
     """A cluster's workers start in other folders."""
-    values = {field.name: getattr(options, field.name) for field in fields(options)}
-    values |= {name: x.resolve() for name, x in values.items() if isinstance(x, Path)}
-    if options.camera_file:
-        values["camera"] = str(options.camera_file.absolute())
-    return Predict(**values)
-
-
-def _job(options: Predict, recording: Path, out: Path) -> Predict:
-    """Names keep the recording's suffix, so that a.mp4 and a.bag do not share one."""
-    name = recording.name if recording == options.input else recording.relative_to(options.input)
-    overlay = options.overlay / f"{name}.mp4" if options.overlay else None
-    return replace(options, input=recording, out=out / f"{name}.{options.format}", overlay=overlay)
-
-
-def _is_finished(job: Predict) -> bool:
-    """An output has its name only once it is whole. One older than its recording is stale."""
-    outputs = [output for output in (job.out, job.overlay) if output]
-    if not job.input.exists() or not all(output.is_file() for output in outputs):
-        return False
-    return job.input.is_dir() or all(
-        x.stat().st_mtime >= job.input.stat().st_mtime for x in outputs
-    )
-
-
-def _keep_settings(options: Predict, file: Path, has_results: bool) -> None:
-    """Refuse to pass off results of other settings as finished."""
-    settings = {
-        field.name: str(value)
-        for field in fields(options)
-        if field.name not in _NOT_SETTINGS
-        and (value := getattr(options, field.name)) != field.default
+    paths: dict[str, Any] = {
+        field.name: Path(value).resolve()
+        for field in fields(job)
+        if Path in (field.type, *get_args(field.type)) and (value := getattr(job, field.name))
     }
-    if has_results and file.exists():
-        with decoding(f"settings in {file}"):
-            earlier = dict(json.loads(file.read_bytes()))
-        if changed := sorted({name for name, _ in settings.items() ^ earlier.items()}):
-            flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
-            raise InputError(
-                f"{file.parent}: holds results made with another {flags}; repeat those options, or "
-                "choose another --out"
+    if isinstance(job.camera, PathLike):
+        job = replace(job, camera=os.fspath(job.camera))
+    return replace(job, **paths, camera=job.given_camera())
+
+
+def _check(job: Job, out: Path, format: str, workers: int | None) -> None:
+    """Options that are wrong for every recording are reported once."""
+    root, overlay = job.input, job.overlay
+    if job.depth or not root.exists():
+        cause = "--depth is for one input" if job.depth else "no such file or folder"
+        raise InputError(f"{root}: {cause}; give a folder of recordings")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is no folder; give one, or a file in {', '.join(FORMATS)}")
+    if format not in (known := get_args(BatchFormat)):
+        raise InputError(f"--format must be one of {', '.join(known)}, not {format!r}")
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers must be at least 1, not {workers}")
+    if overlay and (overlay.suffix or overlay.name == "-") and not overlay.is_dir():
+        raise InputError(f"{overlay}: for many recordings, give --overlay a folder")
+    if overlay and overlay in (root, *root.parents):
+        raise InputError(f"{overlay}: holds the inputs; give --overlay a folder of its own")
+    job.source()
+    job.tracker(job.mesh)
+
+
+def _job(shared: Job, recording: Path, out: Path, format: str) -> Job:
+    """Names keep the recording's suffix, so that a.mp4 and a.bag do not share one."""
+    name = recording.name if recording == shared.input else recording.relative_to(shared.input)
+    overlay = shared.overlay / f"{name}.mp4" if shared.overlay else None
+    return replace(shared, input=recording, out=out / f"{name}.{format}", overlay=overlay)
+
+
+def _outputs(job: Job) -> list[Path]:
+    return [output for output in (job.out, job.overlay) if output]
+
+
+def _settings(job: Job) -> Settings:
+    """Those that differ from the defaults; a camera or a file by its content."""
+    settings = {}
+    for field in fields(job):
+        if field.name not in _NOT_SETTINGS and (value := getattr(job, field.name)) != field.default:
+            if field.name == "camera":
+                value = as_json(CAMERA.dump(value)).decode()
+            settings[field.name] = (
+                Fingerprint.of(value).content if isinstance(value, Path) else value
             )
-    with atomic_write(file) as written:
-        written.write(json.dumps(settings).encode())
+    return settings
+
+
+def _bring_up_to_date(job: Job, settings: Settings) -> Status:
+    assert job.out
+    with one_writer(job.out):
+        notes = [*map(Provenance, _outputs(job))]
+        files = [place for place in job.source().stream.places if place.is_file()]
+        input = Fingerprint.of(job.input, files, notes[0].input)
+        # Every note is asked, since any may refuse.
+        is_current = [note.is_current(job.input, input, settings) for note in notes]
+        if all(is_current):
+            return "already done"
+        for note in notes:
+            note.begin(job.input, input, settings)
+        job.run(threaded=False)
+        for note in notes:
+            note.finish()
+    return "finished"
+
+
+def _outcome(job: Job, result: Status | Exception) -> Outcome:
+    if not isinstance(result, Exception):
+        return Outcome(job.input, result, job.out)
+    cause = complaint(result) or f"its worker failed ({result!r})"
+    named = cause if str(job.input) in cause else f"{job.input}: {cause}"
+    return Outcome(job.input, "failed", error=named)

@@ -3,9 +3,10 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from threading import Thread
 from typing import TypeVar
 
@@ -13,40 +14,42 @@ from topohand.errors import InputError, needs_extra
 from topohand.runtime.batching import usable_cores
 
 Job = TypeVar("Job")
-Outcomes = Iterator[tuple[Job, str | None]]
-"""As they finish: each job, and what went wrong if anything did."""
+Result = TypeVar("Result")
+Outcomes = Generator[tuple[Job, Result | Exception], None, None]
+"""As they finish: each job, with what it returned or raised."""
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
 def on_processes(
-    work: Callable[[Job], str | None], jobs: Sequence[Job], workers: int | None
-) -> Outcomes[Job]:
+    work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None
+) -> Outcomes[Job, Result]:
     """Each worker is a pool of its own, since a crash breaks every job in its pool."""
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    others = set(multiprocessing.active_children())
     waiting, running = list(reversed(jobs)), dict[Future, tuple[Job, ProcessPoolExecutor]]()
     idle = [_worker() for _ in range(min(workers or usable_cores(), len(jobs)))]
     try:
         while waiting or running:
             while waiting and idle:
                 job, worker = waiting.pop(), idle.pop()
-                running[worker.submit(work, job)] = job, worker
+                with _one_thread_each():
+                    running[worker.submit(work, job)] = job, worker
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job, worker = running.pop(future)
                 idle.append(
                     _worker() if isinstance(future.exception(), BrokenProcessPool) else worker
                 )
-                yield job, _fault(future)
+                yield job, _outcome(future)
     finally:
-        for child in multiprocessing.active_children() if running else ():
+        for child in set(multiprocessing.active_children()) - others if running else ():
             child.terminate()
         for worker in idle:
             worker.shutdown()
 
 
 def on_cluster(
-    work: Callable[[Job], str | None], jobs: Sequence[Job], address: str
-) -> Outcomes[Job]:
+    work: Callable[[Job], Result], jobs: Sequence[Job], address: str
+) -> Outcomes[Job, Result]:
     with needs_extra("dask"):
         from distributed import Client, as_completed
     try:
@@ -58,14 +61,27 @@ def on_cluster(
     with client:
         futures = {client.submit(work, job, pure=False): job for job in jobs}
         for future in as_completed(futures):
-            yield futures[future], _fault(future)
+            yield futures[future], _outcome(future)
 
 
-def _fault(future: Future) -> str | None:
+def _outcome(future: Future[Result]) -> Result | Exception:
     try:
         return future.result()
     except Exception as error:
-        return f"its worker failed ({error!r})"
+        return error
+
+
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
+    """For the processes that start in the block, which copy the environment."""
+    usual = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
+    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    try:
+        yield
+    finally:
+        for name in _THREAD_LIMITS:
+            del os.environ[name]
+        os.environ.update(usual)
 
 
 def _worker() -> ProcessPoolExecutor:
@@ -73,7 +89,7 @@ def _worker() -> ProcessPoolExecutor:
 
 
 def _serve_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it: the next run may write the same files."""
+    """Leave Ctrl-C to the parent, and do not outlive it."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

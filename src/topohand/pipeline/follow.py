@@ -1,147 +1,41 @@
-"""The options that `predict` and `view` share, and the run through an input that both make."""
+"""The run through one input that `predict` and `view` both make."""
 
 import math
-import signal
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
-from threading import Event
-from typing import Annotated
 
 import numpy as np
-import tyro
 
-from topohand.camera.pinhole import Camera, load_transform
-from topohand.errors import InputError
 from topohand.images.depth import DepthImage
 from topohand.images.frame import Frame
 from topohand.io.results.schema import Row
 from topohand.io.sources.recordings import passed_over_note
 from topohand.io.sources.source import Source
-from topohand.tracker import Device, HandTracker
+from topohand.io.sources.stream import Stream
+from topohand.tracker import HandTracker
 
-
-@dataclass(frozen=True)
-class InputOptions:
-    input: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="INPUT")]
-    """An image or a folder of them, a video, a ROS bag, "webcam[:N]" or "realsense[:SERIAL]"."""
-    depth: Path | None = None
-    """The depth image, folder or video, when INPUT is the matching colour."""
-    camera: Annotated[str | None, tyro.conf.arg(metavar="FILE|fx,fy,cx,cy")] = None
-    """In place of the input's own. Depth needs one; for colour, a lens is otherwise guessed."""
-    world_from_camera: Path | None = None
-    """A file with a 4 x 4 transform in metres, for results in the world frame."""
-    depth_scale: float | None = None
-    """Metres per unit. Unless the input says, integers are millimetres and floats are metres."""
-    fps: float | None = None
-    """Track images as a clip at this rate. Without it they are unrelated stills."""
-    color_topic: str | None = None
-    """For a bag with several cameras. "none" leaves the colour out."""
-    depth_topic: str | None = None
-    """Likewise."""
-    max_hands: int = 2
-    """The most hands to report in a frame."""
-    objects: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Give each hand the box of what it holds. This needs colour."""
-    hand_length: float | None = None
-    """Metres from the wrist to the middle fingertip. Without depth, it sets the distance."""
-    model: Path | None = None
-    """Weights from `topohand export`."""
-    hand_model: Path | None = None
-    """Your MANO_RIGHT.pkl. Meshes and their parameters are then MANO's."""
-    device: Device = "auto"
-    compiled: tyro.conf.FlagCreatePairsOff[bool] = False
-    """With --device cuda, also fuse the networks' kernels. That takes minutes the first time."""
-
-    @property
-    def camera_file(self) -> Path | None:
-        is_file = self.camera and ("," not in self.camera or Path(self.camera).exists())
-        return Path(self.camera) if self.camera and is_file else None
-
-    def source(self, threaded: bool = True) -> Source:
-        world = load_transform(self.world_from_camera) if self.world_from_camera else None
-        topics = self.color_topic, self.depth_topic
-        return Source(self.input, self.depth, self.fps, *topics, world, threaded)
-
-    def tracker(self, mesh: bool, threads: int | None = None) -> HandTracker:
-        return HandTracker(
-            self._camera(),
-            max_hands=self.max_hands,
-            mesh=mesh,
-            objects=self.objects,
-            depth_scale=self.depth_scale,
-            hand_length=self.hand_length,
-            model=self.model,
-            hand_model=self.hand_model,
-            device=self.device,
-            compiled=self.compiled,
-            threads=threads,
-        )
-
-    def protect_inputs(self, source: Source, outputs: list[Path]) -> None:
-        others = self.camera_file, self.world_from_camera, self.model, self.hand_model, self.depth
-        inputs = {place.resolve() for place in (*source.stream.places, *filter(None, others))}
-        for output in outputs:
-            if output.resolve() in inputs:
-                raise InputError(f"{output}: is one of the inputs; write the output somewhere else")
-
-    def _camera(self) -> Camera | None:
-        if self.camera is None:
-            return None
-        if self.camera_file:
-            return Camera.load(self.camera_file)
-        try:
-            fx, fy, cx, cy = map(float, self.camera.split(","))
-        except ValueError as error:
-            raise InputError(
-                f"--camera {self.camera}: not a file, nor four numbers fx,fy,cx,cy"
-            ) from error
-        return Camera(fx, fy, cx, cy)
+Result = tuple[Frame, Row]
+Watch = Callable[[Iterator[Result], Stream], Generator[Result, None, None]]
+"""Hands the results on, to show progress or to end the run early."""
 
 
 def follow(
-    tracker: HandTracker, source: Source, write: Callable[[Frame, Row], None], quiet: bool = False
+    tracker: HandTracker,
+    source: Source,
+    write: Callable[[Frame, Row], None],
+    watch: Watch | None = None,
 ) -> str:
-    """Returns a summary. Ctrl-C is how a live camera's run ends, so there it is no interruption."""
-    summary, stream = _Summary(), source.stream
+    """Returns a summary."""
+    summary = _Summary()
     with (
-        _noting_interrupts() if stream.is_live else nullcontext(Event()) as interrupted,
         closing(tracker.frames_and_rows(source)) as results,
-        nullcontext(results)
-        if quiet or stream.count == 1
-        else _bar(results, stream.count) as progress,
+        closing(watch(results, source.stream) if watch else results) as watched,
     ):
-        for frame, row in progress:
+        for frame, row in watched:
             write(frame, row)
             summary.add(frame.depth, bool(row.hands))
-            if interrupted.is_set():
-                break
-    return f"{summary} {passed_over_note(stream.passed_over)}".strip()
-
-
-def _bar(results: Iterator, count: int | None) -> AbstractContextManager[Iterable]:
-    from tqdm import tqdm
-
-    return tqdm(results, total=count, unit=" frames", disable=None, leave=False, delay=1)
-
-
-@contextmanager
-def _noting_interrupts() -> Iterator[Event]:
-    interrupted = Event()
-
-    def note(*_: object) -> None:
-        # A second one must work even if the camera hangs.
-        signal.signal(signal.SIGINT, usual)
-        interrupted.set()
-
-    usual = signal.signal(signal.SIGINT, note)
-    print("Press Ctrl-C to finish.", file=sys.stderr)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    return f"{summary} {passed_over_note(source.stream.passed_over)}".strip()
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """Results files: what goes in comes out, also for other programs and after a kill."""
 
 import json
+import lzma
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,14 +17,25 @@ from rerun.chunk import RrdReader
 from scipy.spatial.transform import Rotation
 
 from tests.support import staging
-from topohand import HandTracker, HeldObject, InputError, Row, read_results
+from topohand import HandTracker, HeldObject, InputError, Row, read_results, write_results
 from topohand.geometry.box import box_corners
 from topohand.images.frame import Frame
-from topohand.io.sources.source import Source
-from topohand.pipeline.outputs import Outputs
-from topohand.viewer import Viewer
+from topohand.io.results.schema import ROW, Record
+from topohand.viewer import viewing
 
 CAMERA = ("--camera", "500,500,319.5,239.5")
+_MOVED = np.array([[0, -1, 0, 0.123456789], [1, 0, 0, 0], [0, 0, 1, 2], [0, 0, 0, 1]])
+CAMERAS = [
+    None,
+    staging.CAMERA,
+    replace(
+        staging.RIG, distortion=(0.1, 0, 1e-8), depth_scale=1 / 30000, world_from_camera=_MOVED
+    ),
+    replace(staging.CAMERA, width=None, height=None, fisheye=True, distortion=(0.01,)),
+    replace(staging.CAMERA, mirrored=True),
+]
+RELEASED = Path(__file__).parent / "released"
+"""Three rendered frames with `--mesh --objects`, written before rows had a calibration."""
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +51,18 @@ def rows():
             pose[:3] = np.c_[Rotation.from_rotvec([index, 1, 0]).as_matrix(), [0.1, 0, 0.5]]
             corners = box_corners(pose[:3, 3], pose[:3, :3] * size / 2)
             name = "=cup" if index == 4 else None
-            held = HeldObject(corners, staging.CAMERA.project(corners), pose, size, 0.9, name)
-            hands = [replace(hands[0], held_object=held)]
-        made.append(Row(index, "é" * (index + 1), 1.7e9 + index / 30, "given", hands))
+            held = HeldObject(corners, staging.CAMERA.project(corners), pose, size, 0.9, name, 0)
+            added = {"side_score": 0.8, "distance_from": "size", "pose_uncertainty": np.ones(21)}
+            hands = [replace(hands[0], held_object=held, filled=index == 4, **added)]
+        made.append(
+            Row(index, "é" * (index + 1), 1.7e9 + index / 30, "given", hands, CAMERAS[index])
+        )
     assert [len(row.hands) for row in made] == [2, 2, 0, 1, 1]
     return made
 
 
 def write(path, rows):
-    with Outputs(path, None, True, Source("webcam")).open(staging.MODEL) as add:
-        for row in rows:
-            add(None, row)
+    write_results(rows, path, objects=True)
     return path
 
 
@@ -75,6 +89,66 @@ def test_every_format_reads_back(tmp_path, rows, suffix):
     for expected in (rows, still):
         assert_same(list(read_results(write(tmp_path / f"a.{suffix}", expected))), expected)
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_schema_has_every_field_of_every_record():
+    records = [ROW]
+    for record in records:
+        if record is not ROW.fields["calibration"].fields["depth_camera"]:
+            assert record.fields.keys() == {field.name for field in fields(record.kind)}
+        members = (getattr(member, "each", member) for member in record.fields.values())
+        records += [member for member in members if isinstance(member, Record)]
+    assert len(records) == 6
+
+
+def assert_holds(record, stored):
+    """Against what a JSON parser alone makes of the row."""
+    for name, value in stored.items():
+        found = getattr(record, name)
+        if isinstance(value, dict):
+            assert_holds(found, value)
+        elif isinstance(value, list | float):
+            assert np.array(found) == pytest.approx(np.array(value), rel=1e-6, abs=1e-6)
+        else:
+            assert found == value
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "npz", "parquet"])
+def test_released_results_open_whole(tmp_path, suffix):
+    (tmp_path / "hands.jsonl").write_bytes(
+        lzma.decompress((RELEASED / "hands.jsonl.xz").read_bytes())
+    )
+    stored = [*map(json.loads, (tmp_path / "hands.jsonl").read_text().splitlines())]
+    found = list(read_results((tmp_path if suffix == "jsonl" else RELEASED) / f"hands.{suffix}"))
+    assert [[bool(x.held_object) for x in row.hands] for row in found] == [[], [False], [True]]
+    for row, values in zip(found, stored, strict=True):
+        for hand, its_values in zip(row.hands, values.pop("hands"), strict=True):
+            assert_holds(hand, its_values)
+            assert hand.mesh.faces.shape == (3220, 3)
+            assert (hand.side_score, hand.distance_from, hand.pose_uncertainty) == (None,) * 3
+            assert hand.filled is False
+        assert values.pop("format_version") == 1
+        assert_holds(row, values | {"calibration": None})
+    assert found[2].hands[0].held_object.id is None
+    assert_same(list(read_results(write(tmp_path / f"again.{suffix}", found))), found)
+
+
+def test_a_field_of_a_later_release_is_passed_over(tmp_path, rows):
+    row = json.loads(write(tmp_path / "a.jsonl", rows[:1]).read_text())
+    row["hands"][0]["gesture"] = "wave"
+    (tmp_path / "a.jsonl").write_text(json.dumps(row | {"room": 3}))
+    assert_same(list(read_results(tmp_path / "a.jsonl")), rows[:1])
+
+
+def test_an_npz_refuses_frames_that_it_could_not_tell_apart_and_keeps_the_rows(tmp_path, rows):
+    with pytest.raises(InputError, match=r"a\.npz: frame 0 follows 4"):
+        write(tmp_path / "a.npz", rows * 2)
+    assert len(list(read_results(tmp_path / "a.npz.jsonl.partial"))) == 10
+
+
+def test_an_unfinished_file_can_be_finished_under_its_own_name(tmp_path, rows):
+    partial = write(tmp_path / "a.jsonl", rows).rename(tmp_path / "a.jsonl.partial")
+    assert_same(list(read_results(write(tmp_path / "a.jsonl", read_results(partial)))), rows)
 
 
 def test_the_tables_need_no_topohand(tmp_path, rows):
@@ -122,10 +196,12 @@ def test_an_interrupted_run_keeps_its_rows_and_does_not_pass_for_finished(tmp_pa
             time.sleep(0.02)
         process.send_signal(how)
         assert process.stderr.read() == b""
-    (partial,) = out.parent.iterdir()
+    (partial,) = out.parent.glob("[!.]*")
     kept = list(read_results(partial))
     assert (partial.suffix, process.returncode != 0) == (".partial", True)
-    assert [row.frame for row in kept] == list(range(max(len(kept), 5)))
+    assert [row.frame for row in kept] == list(range(max(len(kept), 3)))
+    write_results(kept, out)
+    assert list(out.parent.iterdir()) == [out]
 
 
 def played(gltf, seconds):
@@ -193,10 +269,10 @@ def logged(path):
 
 
 def test_rerun_gets_everything_on_one_timeline(tmp_path, rows):
-    viewer, color = Viewer(tmp_path / "a.rrd"), np.full((480, 640, 3), 90, np.uint8)
-    for row in rows:
-        viewer.show(Frame.checked(color, np.full((480, 640), 0.7), staging.CAMERA), row)
-    viewer.close()
+    color = np.full((480, 640, 3), 90, np.uint8)
+    with viewing(tmp_path / "a.rrd") as viewer:
+        for row in rows:
+            viewer.show(Frame.checked(color, np.full((480, 640), 0.7), staging.CAMERA), row)
     found, (last,) = logged(tmp_path / "a.rrd"), rows[4].hands
     hand = f"/world/hands/{last.id}"
     assert len(found["/world/camera/picture/color", "EncodedImage:blob"]) == 5

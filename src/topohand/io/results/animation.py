@@ -5,21 +5,22 @@ A frame costs each bone's place, turn and stretch, where its vertices would cost
 
 from array import array
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
-import trimesh
 
 from topohand.errors import InputError
-from topohand.geometry import length, orthonormal_basis, rotation_from_vector, vertex_normals
+from topohand.geometry import (
+    length,
+    orthonormal_basis,
+    quaternion_from_rotation,
+    rotation_from_vector,
+)
 from topohand.geometry.box import BOX_FACES, CORNER_SIGNS
 from topohand.hand import HeldObject, Mesh
 from topohand.hand_model.layer import KINEMATIC_TREE, PARTS, HandModel, HandParameters, bone_ends
-from topohand.io.atomic import atomic_write
-from topohand.io.results.gltf import Gltf
+from topohand.io.results.gltf import BOX, SKIN, Gltf
 from topohand.io.results.schema import Row
 
-_SKIN, _BOX = [0.8, 0.62, 0.52, 1.0], [1.0, 0.85, 0.2, 1.0]
 _NODE_PARTS = ("translation", "rotation", "scale")
 _SHORTEST_STEP = 0.002
 """Seconds. Times must rise, also as 32-bit floats."""
@@ -32,9 +33,7 @@ class _Motion:
         self._frames, self._keys = array("q"), array("f")
 
     def add(self, index: int, places: np.ndarray, turns: np.ndarray, scales: np.ndarray) -> None:
-        quaternions = np.roll(
-            [trimesh.transformations.quaternion_from_matrix(x) for x in turns], -1, 1
-        )
+        quaternions = [*map(quaternion_from_rotation, turns)]
         self._frames.append(index)
         self._keys.extend(np.c_[places, quaternions, scales].ravel())
 
@@ -61,6 +60,8 @@ class _Hand:
     """Bound to a flat hand with the build of the track's first mesh."""
 
     def __init__(self, model: HandModel, first: Mesh, is_left: bool) -> None:
+        if len(first.vertices) != len(model.template):
+            raise InputError("the meshes are of another hand model; give its file as --hand-model")
         self._model, self._skeleton, self._first = model, model.joints_only(), first
         self._is_left, self._motion = np.array(is_left), _Motion()
         self._rest = model(self._parameters(first, np.zeros(3 * PARTS), np.zeros(3)))
@@ -94,10 +95,10 @@ class _Hand:
         strongest = np.argsort(-weights)[:, :4]
         weights = np.take_along_axis(weights, strongest, 1)
         mesh = gltf.mesh(
+            name,
+            self._rest.vertices,
             self._first.faces,
-            _SKIN,
-            POSITION=gltf.accessor(self._rest.vertices),
-            NORMAL=gltf.accessor(vertex_normals(self._rest.vertices, self._first.faces)),
+            SKIN,
             JOINTS_0=gltf.accessor(strongest * (weights > 0), "u2"),
             WEIGHTS_0=gltf.accessor(weights / weights.sum(1, keepdims=True)),
         )
@@ -122,12 +123,12 @@ class _Box:
         )
 
     def export(self, gltf: Gltf, name: str, times: np.ndarray) -> list[int]:
-        mesh = gltf.mesh(BOX_FACES, _BOX, POSITION=gltf.accessor(CORNER_SIGNS / 2))
+        mesh = gltf.mesh(name, CORNER_SIGNS / 2, BOX_FACES, BOX)
         box = gltf.add("nodes", name=f"{name}_box", mesh=mesh, **self._motion.first(0))
         return [self._motion.export(gltf, name, [box], times)]
 
 
-def write_animation(path: Path, rows: Iterable[Row], model: HandModel) -> None:
+def animation(rows: Iterable[Row], model: HandModel) -> bytes:
     """Time starts at the first row. Every hand must have a mesh of `model`."""
     hands, boxes, times = dict[str, _Hand](), dict[str, _Box](), array("d")
     for index, row in enumerate(rows):
@@ -139,10 +140,7 @@ def write_animation(path: Path, rows: Iterable[Row], model: HandModel) -> None:
             hands[name].add(index, hand.mesh)
             if hand.held_object:
                 boxes.setdefault(f"held_object_{hand.id}", _Box()).add(index, hand.held_object)
-    if not hands:
-        raise InputError(f"no frame shows a hand, so {path} was not written")
     gltf, seconds = Gltf(), np.array(times) - times[0]
     things: dict[str, _Hand | _Box] = {**hands, **boxes}
     roots = [node for name, thing in things.items() for node in thing.export(gltf, name, seconds)]
-    with atomic_write(path) as file:
-        file.write(gltf.to_bytes(roots))
+    return gltf.to_bytes(roots)

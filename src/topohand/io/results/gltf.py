@@ -1,4 +1,4 @@
-"""Assembles a binary glTF file with one animation."""
+"""Assembles a binary glTF file with at most one animation."""
 
 import struct
 from typing import Any
@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import orjson
 
+from topohand.geometry import vertex_normals
+
+SKIN, BOX = [0.8, 0.62, 0.52, 1.0], [1.0, 0.85, 0.2, 1.0]
 _COMPONENTS = {"f4": 5126, "u2": 5123}
 _TYPES = {(): "SCALAR", (3,): "VEC3", (4,): "VEC4", (4, 4): "MAT4"}
 
@@ -38,14 +41,20 @@ class Gltf:
             max=rows.max(0).tolist(),
         )
 
-    def mesh(self, faces: np.ndarray, colour: list[float], **attributes: int) -> int:
+    def mesh(
+        self, name: str, vertices: np.ndarray, faces: np.ndarray, colour: list[float], **skin: int
+    ) -> int:
+        """A box is left without normals, so that it is shaded flat."""
+        attributes = {"POSITION": self.accessor(vertices), **skin}
+        if colour == SKIN:
+            attributes["NORMAL"] = self.accessor(vertex_normals(vertices, faces))
         finish = {"baseColorFactor": colour, "metallicFactor": 0}
         primitive = {
             "attributes": attributes,
             "indices": self.accessor(faces.ravel(), "u2"),
             "material": self.add("materials", pbrMetallicRoughness=finish, doubleSided=True),
         }
-        return self.add("meshes", primitives=[primitive])
+        return self.add("meshes", name=name, primitives=[primitive])
 
     def animate(self, node: int, part: str, times: int, values: np.ndarray, between: str) -> None:
         """`times` is an accessor, and `between` is "LINEAR" or "STEP"."""
@@ -58,9 +67,10 @@ class Gltf:
             "asset": {"version": "2.0", "generator": "topohand"},
             "scene": 0,
             "scenes": [{"nodes": roots}],
-            "animations": [self._animation],
             "buffers": [{"byteLength": len(self._data)}],
         }
+        if self._animation["channels"]:
+            document["animations"] = [self._animation]
         text = orjson.dumps(document | self._lists)
         chunks = {b"JSON": text + b" " * (-len(text) % 4), b"BIN\0": bytes(self._data)}
         body = b"".join(struct.pack("<I", len(x)) + name + x for name, x in chunks.items())

@@ -1,16 +1,18 @@
-"""One frame's result, and the plain form in which every results file holds it."""
+"""One frame's result, and the one table of its fields from which every results file is laid out."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.hand import Hand, HeldObject, Mesh
 
 FORMAT_VERSION = 1
+"""Fields may be added within a version: a file without one opens with its default."""
 _DECIMALS = 6
-"""A micrometre."""
+"""A micrometre, for the numbers that files keep in 32 bits."""
 
 RowDict = dict[str, Any]
 
@@ -24,18 +26,23 @@ class Row:
     """Seconds, on the recording's own clock; None for a still."""
     camera: Literal["given", "guessed"]
     hands: list[Hand]
+    calibration: Camera | None = None
+    """The camera that the hands were placed with, and that `pixels` belong to."""
 
-    def plain(self, with_objects: bool) -> RowDict:
-        """With objects, a hand that holds nothing says so."""
-        empty = {"held_object": None} if with_objects else {}
-        hands = [empty | plain for plain in map(_plain, self.hands)]
-        return vars(self) | {"hands": hands, "format_version": FORMAT_VERSION}
+    def to_dict(self, objects: bool = False) -> RowDict:
+        """Without the fields that are None; but with `objects`, an empty hand says so."""
+        row = ROW.dump(self)
+        if objects:
+            row["hands"] = [
+                hand | {"held_object": hand.get("held_object")} for hand in row["hands"]
+            ]
+        head = {"frame": self.frame, "source": self.source, "time": None}
+        return head | row | {"format_version": FORMAT_VERSION}
 
     @classmethod
-    def from_plain(cls, row: RowDict) -> "Row":
+    def from_dict(cls, row: RowDict) -> "Row":
         check_version(row.get("format_version", 1))
-        hands = [_record(Hand, hand) for hand in row["hands"]]
-        return cls(row["frame"], row["source"], row["time"], row["camera"], hands)
+        return ROW.load(row)
 
 
 def check_version(version: int) -> None:
@@ -43,22 +50,124 @@ def check_version(version: int) -> None:
         raise InputError("written by a newer topohand; upgrade to read it")
 
 
-def _plain(value: Any) -> Any:
-    """Records become objects, without the fields that were not asked for."""
-    if is_dataclass(value):
-        named = {field.name: getattr(value, field.name) for field in fields(value)}
-        return {name: _plain(member) for name, member in named.items() if member is not None}
-    if isinstance(value, np.ndarray):
-        return np.ascontiguousarray(value.round(_DECIMALS))
-    return round(float(value), _DECIMALS) if isinstance(value, float | np.floating) else value
+@dataclass(frozen=True)
+class Field:
+    dtype: str = "f4"
+    """NumPy's code, with "U" for text."""
+    shape: tuple[int, ...] = ()
+    """-1 is a length that differs between files."""
+
+    def dump(self, value: Any) -> Any:
+        if self.dtype == "f4":
+            value = np.asarray(value, float).round(_DECIMALS)
+        return np.ascontiguousarray(value) if self.shape else np.asarray(value).item()
+
+    def load(self, value: Any) -> Any:
+        values: np.ndarray = np.array(
+            value, {"f": float, "U": str, "?": bool}.get(self.dtype[0], int)
+        )
+        return values.reshape(self.shape) if self.shape else values.item()
 
 
-def _record(kind: type, plain: RowDict) -> Any:
-    def member(name: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return _record({"mesh": Mesh, "held_object": HeldObject}[name], value)
-        if isinstance(value, list | np.ndarray):
-            return np.array(value, int if name == "faces" else float)
-        return value
+@dataclass(frozen=True)
+class Record:
+    kind: type
+    fields: "dict[str, Field | Record | Records]"
 
-    return kind(**{name: member(name, value) for name, value in plain.items()})
+    def dump(self, record: Any) -> RowDict:
+        values = ((name, field, getattr(record, name)) for name, field in self.fields.items())
+        return {name: field.dump(value) for name, field, value in values if value is not None}
+
+    def load(self, values: RowDict) -> Any:
+        return self.kind(
+            **{
+                name: None if values[name] is None else field.load(values[name])
+                for name, field in self.fields.items()
+                if name in values
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Records:
+    each: Record
+
+    def dump(self, records: list) -> list[RowDict]:
+        return [*map(self.each.dump, records)]
+
+    def load(self, values: list[RowDict]) -> list:
+        return [*map(self.each.load, values)]
+
+
+_NUMBER, _COUNT, _TEXT, _FLAG = Field(), Field("i8"), Field("U"), Field("?")
+_LENS: dict[str, Field | Record | Records] = {
+    **dict.fromkeys(("fx", "fy", "cx", "cy"), Field("f8")),
+    "width": _COUNT,
+    "height": _COUNT,
+    "distortion": Field("f8", (-1,)),
+    "fisheye": _FLAG,
+    "depth_scale": Field("f8"),
+}
+CAMERA = Record(
+    Camera,
+    _LENS
+    | {
+        "world_from_camera": Field("f8", (4, 4)),
+        "depth_camera": Record(Camera, _LENS),
+        "color_from_depth": Field("f8", (4, 4)),
+        "mirrored": _FLAG,
+    },
+)
+_MESH = Record(
+    Mesh,
+    {
+        "vertices": Field("f4", (-1, 3)),
+        "faces": Field("u2", (-1, 3)),
+        "pose": Field("f4", (48,)),
+        "shape": Field("f4", (10,)),
+        "translation": Field("f4", (3,)),
+        "scale": _NUMBER,
+        "bone_lengths": Field("f4", (16,)),
+    },
+)
+_HELD_OBJECT = Record(
+    HeldObject,
+    {
+        "corners": Field("f4", (8, 3)),
+        "pixels": Field("f4", (8, 2)),
+        "pose": Field("f4", (4, 4)),
+        "size": Field("f4", (3,)),
+        "score": _NUMBER,
+        "name": _TEXT,
+        "id": _COUNT,
+    },
+)
+HAND = Record(
+    Hand,
+    {
+        "id": _COUNT,
+        "side": _TEXT,
+        "score": _NUMBER,
+        "joints": Field("f4", (21, 3)),
+        "pixels": Field("f4", (21, 2)),
+        "uncertainty": Field("f4", (21,)),
+        "wrist_pose": Field("f4", (4, 4)),
+        "side_score": _NUMBER,
+        "distance_from": _TEXT,
+        "pose_uncertainty": Field("f4", (21,)),
+        "filled": _FLAG,
+        "mesh": _MESH,
+        "held_object": _HELD_OBJECT,
+    },
+)
+ROW = Record(
+    Row,
+    {
+        "frame": _COUNT,
+        "source": _TEXT,
+        "time": Field("f8"),
+        "camera": _TEXT,
+        "hands": Records(HAND),
+        "calibration": CAMERA,
+    },
+)
