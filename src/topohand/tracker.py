@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from topohand.arrays import Array
 from topohand.camera import Camera
@@ -19,6 +22,7 @@ from topohand.io.results.schema import Row
 from topohand.io.sources.source import Source
 from topohand.io.sources.stream import RawFrame
 from topohand.runtime.batching import BatchingPool, usable_cores
+from topohand.runtime.depth_check import DepthCheck
 from topohand.runtime.estimate import HandEstimate
 from topohand.runtime.held_objects import HeldObjects
 from topohand.runtime.networks import Backend, ModelSet, Network
@@ -40,7 +44,8 @@ class HandTracker:
     `predict` does either for a whole file or a live camera.
 
     Args:
-        camera: Needed for depth. Colour without one is taken to have a normal lens.
+        camera: A `Camera`, a camera file or a 3 x 3 matrix. It is needed for depth; colour without
+            one is taken to have a normal lens.
         max_hands: The most hands to report in a frame.
         mesh: Also give each hand a `mesh`.
         objects: Also give each hand its `held_object`. This needs colour.
@@ -60,7 +65,7 @@ class HandTracker:
 
     def __init__(
         self,
-        camera: Camera | None = None,
+        camera: Camera | str | PathLike[str] | Array | None = None,
         *,
         max_hands: int = 2,
         mesh: bool = False,
@@ -77,6 +82,7 @@ class HandTracker:
         causal: bool = False,
         fill: bool = False,
     ) -> None:
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         if depth_scale is not None and not 0 < depth_scale < math.inf:
@@ -102,7 +108,7 @@ class HandTracker:
             None if hand_model is None else read_mano(Path(hand_model)),
             backend_for(device, self._pool, compiled),
         )
-        self.camera, self.max_hands = camera, max_hands
+        self.camera, self.max_hands = _as_camera(camera), max_hands
         self.depth_scale, self.hand_length = depth_scale, hand_length
         self.hand_model = self._weights.hand_model
         self.causal, self.fill, self.mirrored = causal, fill, mirrored
@@ -111,9 +117,15 @@ class HandTracker:
         self._object_network = self._weights.objects if objects else None
         self.reset()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy has the same settings, and begins a new clip."""
+        arguments: dict[str, Any] = self._arguments | {"camera": self.camera}
+        return partial(type(self), **arguments), ()
+
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
-        return self._detect(self._search(self._frame(color, depth)), self.camera is not None)
+        frame = self._depth_check.checked(self._frame(color, depth), is_still=True)
+        return self._detect(self._search(frame), self.camera is not None)
 
     def track(
         self,
@@ -126,7 +138,7 @@ class HandTracker:
 
         `world_from_camera` is the pose of a moving camera at this frame.
         """
-        frame = self._frame(color, depth)
+        frame = self._depth_check.checked(self._frame(color, depth), is_still=False)
         if world_from_camera is not None:
             frame = frame.with_camera(world_from_camera=world_from_camera)
         search = self._clip_search(frame)
@@ -144,9 +156,11 @@ class HandTracker:
         """`predict`, with each row's images and camera."""
         source = source if isinstance(source, Source) else Source(source)
         self.reset()
+        self._depth_check.source = source.place
         is_shared = source.threaded and source.stream.count != 1
         with closing(source.frames(self.camera, self.depth_scale)) as frames:
-            for is_still, run in groupby(enumerate(frames), lambda x: x[1][0].time is None):
+            checked = ((raw, self._checked(raw, frame)) for raw, frame in frames)
+            for is_still, run in groupby(enumerate(checked), lambda x: x[1][0].time is None):
                 if is_still:
                     # Each frame of a clip is cropped by the last, so only stills go side by side.
                     each = self._pool.map if is_shared else map
@@ -158,9 +172,9 @@ class HandTracker:
         """Forget the tracks, to begin another clip."""
         self._tracks = Tracks(self._pool, self.max_hands, self._only_left)
         self._held_objects = HeldObjects(self._object_network)
+        self._depth_check = DepthCheck(self._weights, self.hand_length or AVERAGE_HAND_LENGTH)
 
     def _still_row(self, index: int, raw: RawFrame, frame: Frame) -> tuple[Frame, Row]:
-        self._check_raw(raw, frame)
         search = self._search(frame)
         return search.frame, _row(index, raw, search.frame, self._detect(search, not raw.is_guess))
 
@@ -169,7 +183,6 @@ class HandTracker:
     ) -> Iterator[tuple[Frame, Row]]:
         def searches() -> Iterator[tuple[tuple[int, RawFrame], Search, float]]:
             for index, (raw, frame) in frames:
-                self._check_raw(raw, frame)
                 yield (index, raw), self._clip_search(frame), raw.elapsed
 
         if causal:
@@ -180,10 +193,11 @@ class HandTracker:
             hands = self._hands(search, estimates, self._held_objects, not raw.is_guess)
             yield search.frame, _row(index, raw, search.frame, hands)
 
-    def _check_raw(self, raw: RawFrame, frame: Frame) -> None:
-        if not raw.lacks_color:
-            with error_context(raw.origin):
+    def _checked(self, raw: RawFrame, frame: Frame) -> Frame:
+        with error_context(raw.origin):
+            if not raw.lacks_color:
                 self._check_has_color(frame)
+            return self._depth_check.checked(frame, is_still=raw.time is None)
 
     def _frame(self, color: Array | None, depth: Array | None) -> Frame:
         self._check_has_color(frame := Frame.checked(color, depth, self.camera, self.depth_scale))
@@ -215,11 +229,27 @@ class HandTracker:
         held: HeldObjects,
         knows_lens: bool,
     ) -> list[Hand]:
+        self._depth_check.report_unused(search.frame, estimates.values())
         boxes, camera = held.update(search.frame, estimates), search.frame.camera
         return [
             self._reporter.hand(id, estimate, boxes.get(id), camera, knows_lens)
             for id, estimate in estimates.items()
         ]
+
+
+def _as_camera(camera: Camera | str | PathLike[str] | Array | None) -> Camera | None:
+    if camera is None or isinstance(camera, Camera):
+        return camera
+    if isinstance(camera, str | PathLike):
+        return Camera.load(camera)
+    with suppress(TypeError, ValueError):
+        camera = np.asarray(camera, float)
+    if getattr(camera, "shape", None) != (3, 3) or camera[2].tolist() != [0, 0, 1]:
+        raise InputError(
+            "camera must be a Camera, a camera file, or a 3 x 3 matrix whose last row is 0 0 1; "
+            "for four numbers, use Camera(fx, fy, cx, cy)"
+        )
+    return Camera.from_matrix(camera)
 
 
 def _row(index: int, raw: RawFrame, frame: Frame, hands: list[Hand]) -> Row:

@@ -23,6 +23,7 @@ from topohand.images.crop import Crop, CropRule
 from topohand.images.depth import DepthImage
 from topohand.runtime.depth_fusion import fuse_depth
 from topohand.runtime.estimate import HandEstimate
+from topohand.runtime.networks import ModelSet
 
 TRUTH = hand()
 COLOR, DEPTH = photo(TRUTH), millimetres(TRUTH)
@@ -183,7 +184,7 @@ def test_placement_survives_spoilt_depth(fault, depth):
     joints = TRUTH.joints.astype(float)
     joints = joints * (1.08 + 0.15 * joints[:, 1:2])
     estimate = HandEstimate(joints, np.full(21, 0.01), 0.197, 9.0, False, 9.0, True, False, None)
-    placed = fuse_depth(estimate, DepthImage.checked(depth, CAMERA))
+    placed = fuse_depth(estimate, DepthImage.checked(depth, CAMERA), ModelSet())
     assert placed.is_measured
     assert gap_mm(placed.joints, TRUTH.joints) < (3 if fault == "clean" else 10)
     assert CAMERA.project(placed.joints) == pytest.approx(CAMERA.project(joints))

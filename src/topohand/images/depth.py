@@ -39,13 +39,22 @@ class DepthImage:
     scale: float
     """Metres per unit."""
     camera: Camera
+    is_scale_assumed: bool = False
+    """Nobody stated the unit, so `scale` is the default for the type of `values`."""
 
     @classmethod
     def checked(cls, depth: Array, camera: Camera, scale: float | None = None) -> "DepthImage":
         """Wrap a user's array, or say what is wrong with it."""
         values = depth_array(depth)
         camera.check_image(*values.shape)
-        return cls(values, scale or default_scale(values.dtype, camera), camera)
+        is_assumed = not scale and (values.dtype.kind == "f" or not camera.depth_scale)
+        return cls(values, scale or default_scale(values.dtype, camera), camera, is_assumed)
+
+    def some_readings(self) -> np.ndarray:
+        """A few thousand from all over the image, in the sensor's own unit."""
+        step = max(1, round(self.values.size**0.5 / 64))
+        values = self.values[::step, ::step]
+        return values[np.isfinite(values) & (values > 0)]
 
     def metres(self) -> np.ndarray:
         """The whole image; 0 without a reading."""

@@ -17,10 +17,26 @@ class Frame:
     depth: DepthImage | None
     camera: Camera
     """The caller's, or a guess. An image of another size has its own, resized from this one."""
+    unregistered_depth: DepthImage | None = None
+    """What `depth` was made from, if its sensor is beside the colour camera."""
 
     @property
     def nbytes(self) -> int:
-        return sum(image.values.nbytes for image in (self.color, self.depth) if image)
+        images = self.color, self.depth, self.unregistered_depth
+        return sum(image.values.nbytes for image in images if image)
+
+    @property
+    def sensor_depth(self) -> DepthImage | None:
+        return self.unregistered_depth or self.depth
+
+    def with_depth_scale(self, scale: float) -> "Frame":
+        """With the sensor's values read as `scale` metres per unit."""
+        if not (given := self.sensor_depth) or given.scale == scale:
+            return self
+        given = replace(given, scale=scale)
+        if self.unregistered_depth:
+            return replace(self, depth=registered(given, self.camera), unregistered_depth=given)
+        return replace(self, depth=given)
 
     def with_camera(self, **fields: Any) -> "Frame":
         """With these fields of each of its cameras replaced."""
@@ -29,6 +45,7 @@ class Frame:
             color and replace(color, camera=replace(color.camera, **fields)),
             depth and replace(depth, camera=replace(depth.camera, **fields)),
             replace(self.camera, **fields),
+            self.unregistered_depth,
         )
 
     @classmethod
@@ -51,10 +68,9 @@ class Frame:
             raise InputError("depth needs a camera; use HandTracker(Camera(fx, fy, cx, cy))")
         if sensor := camera.depth_camera:
             sensor = replace(sensor, depth_scale=sensor.depth_scale or camera.depth_scale)
-            seen = registered(DepthImage.checked(depth, sensor, depth_scale), camera)
-            return cls(
-                None if color is None else cls.checked(color, None, camera).color, seen, camera
-            )
+            given = DepthImage.checked(depth, sensor, depth_scale)
+            image = None if color is None else cls.checked(color, None, camera).color
+            return cls(image, registered(given, camera), camera, given)
         if color is None:
             return cls(None, DepthImage.checked(depth, camera, depth_scale), camera)
 

@@ -34,13 +34,13 @@ def follow(
     ):
         for frame, row in watched:
             write(frame, row)
-            summary.add(frame.depth, bool(row.hands))
+            summary.add(frame.sensor_depth, bool(row.hands))
     return f"{summary} {passed_over_note(source.stream.passed_over)}".strip()
 
 
 @dataclass
 class _Summary:
-    """Until a hand turns up, notes the range of the depth: a wrong unit is the usual reason."""
+    """While hands are rare, notes the range of the depth: a wrong unit is the usual reason."""
 
     frames: int = 0
     with_hands: int = 0
@@ -48,10 +48,15 @@ class _Summary:
     farthest: float = 0.0
     scale: float = 0.0
 
+    @property
+    def _are_hands_rare(self) -> bool:
+        """So rare that all may be false."""
+        return self.with_hands <= self.frames / 10
+
     def add(self, image: DepthImage | None, has_hands: bool) -> None:
         self.frames += 1
         self.with_hands += has_hands
-        if image and not self.with_hands:
+        if image and not has_hands and self._are_hands_rare:
             values, self.scale = image.values[::2, ::2], image.scale
             if len(readings := values[np.isfinite(values) & (values > 0)]):
                 self.nearest = min(self.nearest, float(readings.min()) * self.scale)
@@ -59,7 +64,7 @@ class _Summary:
 
     def __str__(self) -> str:
         counts = f"Found hands in {self.with_hands} of {self.frames} frames."
-        if self.with_hands or not self.scale:
+        if not (self._are_hands_rare and self.scale):
             return counts
         if not self.farthest:
             return f"{counts} The depth holds no readings."

@@ -85,7 +85,7 @@ def test_the_detector_rests_while_every_hand_is_followed(monkeypatch):
         depth_search, "propose_in_depth", lambda *given: searches.append(1) or propose(*given)
     )
     assert all(tracked([millimetres(hand())] * 12, max_hands=1))
-    assert len(searches) == 1
+    assert len(searches) == 2  # On the first frame: to check the unit, and to find the hand.
 
 
 def test_results_are_the_callers_to_change():

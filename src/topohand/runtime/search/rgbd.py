@@ -55,5 +55,5 @@ class Search:
 
     def _placed(self, estimate: HandEstimate) -> HandEstimate:
         if estimate.is_from_color and self.frame.depth:
-            estimate = fuse_depth(estimate, self.frame.depth)
+            estimate = fuse_depth(estimate, self.frame.depth, self._weights)
         return estimate.to_world(self.frame.camera)
