@@ -17,6 +17,16 @@ ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_HUMBLE
 ROS1.register(
     get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
 )
+_FOXGLOVE = {
+    "CompressedImage": "uint8[] data\nstring format",
+    "CompressedVideo": "uint8[] data\nstring format",
+    "RawImage": "uint32 width\nuint32 height\nstring encoding\nuint32 step\nuint8[] data",
+    "ImageAnnotations": "string text",
+}
+for _store, _time in ((ROS1, "time"), (ROS2, "builtin_interfaces/Time")):
+    for _name, _fields in _FOXGLOVE.items():
+        _text = f"{_time} timestamp\nstring frame_id\n{_fields}"
+        _store.register(get_types_from_msg(_text, f"foxglove_msgs/msg/{_name}"))
 _H264 = "libx264", {"crf": "12"}
 _CODECS = {
     ".webm": ("libvpx-vp9", {"crf": "12", "deadline": "realtime"}),
@@ -63,11 +73,11 @@ class Recorder:
     def add(self, topic, seconds, message):
         self.log.append((EPOCH * 10**9 + round((seconds + 0.01) * 1e9), topic, message))
 
-    def image(self, topic, seconds, values, encoding=None, padding=0, stamp=...):
+    def image(self, topic, seconds, values, encoding=None, padding=0, stamp=..., frame=""):
         encoding = encoding or {"u1": "rgb8", "u2": "16UC1", "f4": "32FC1"}[values.dtype.str[1:]]
         rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
         rows = np.pad(rows, [(0, 0), (0, padding)])
-        header = self.header(seconds if stamp is ... else stamp, "")
+        header = self.header(seconds if stamp is ... else stamp, frame)
         layout = *values.shape[:2], encoding, values.dtype.str[0] == ">", rows.shape[1]
         self.add(topic, seconds, self.make("sensor_msgs/Image", header, *layout, rows.ravel()))
 
@@ -85,31 +95,46 @@ class Recorder:
         fields = self.header(seconds, ""), kind, np.frombuffer(data, np.uint8)
         self.add(topic, seconds, self.make("sensor_msgs/CompressedImage", *fields))
 
-    def camera(self, topic, camera, frame="color", rectified=None):
-        projection = np.c_[(rectified or camera).matrix(), np.zeros(3)]
+    def foxglove(self, topic, seconds, kind, *fields, frame=""):
+        stamp = self.header(seconds, frame).stamp
+        self.add(topic, seconds, self.make(f"foxglove_msgs/{kind}", stamp, frame, *fields))
+
+    def camera(
+        self, topic, camera, frame="color", rectified=None, shift=0, turn=None, binning=0, roi=None
+    ):
+        """`shift` is metres to the right of the frame; `roi` is x, y, height and width."""
+        projection = (rectified or camera).matrix() @ np.c_[np.eye(3), [-shift, 0, 0]]
         distortion = np.array([*camera.distortion, 0, 0, 0, 0, 0.0][:5])
-        matrices = camera.matrix().ravel(), np.eye(3).ravel(), projection.ravel()
-        region = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = camera.height, camera.width, "plumb_bob", distortion, *matrices, 0, 0, region
+        rotation = turn.as_matrix() if turn else np.eye(3)
+        matrices = camera.matrix().ravel(), rotation.ravel(), projection.ravel()
+        region = binning, binning, self.make("sensor_msgs/RegionOfInterest", *roi or [0] * 4, False)
+        fields = camera.height, camera.width, "plumb_bob", distortion, *matrices, *region
         self.add(topic, 0, self.make("sensor_msgs/CameraInfo", self.header(0, frame), *fields))
 
-    def link(self, parent, child, rotation, shift):
-        transform = self.make(
+    def transform(self, rotation, shift):
+        return self.make(
             "geometry_msgs/Transform",
             self.make("geometry_msgs/Vector3", *shift),
             self.make("geometry_msgs/Quaternion", *rotation.as_quat()),
         )
-        link = self.make("geometry_msgs/TransformStamped", self.header(0, parent), child, transform)
-        self.add("/tf_static", 0, self.make("tf2_msgs/TFMessage", [link]))
 
-    def save(self):
+    def link(self, parent, child, rotation, shift, seconds=None, stamp=None):
+        """Static, unless it has a time."""
+        header = self.header((seconds or 0) if stamp is None else stamp, parent)
+        link = self.make(
+            "geometry_msgs/TransformStamped", header, child, self.transform(rotation, shift)
+        )
+        topic = "/tf_static" if seconds is None else "/tf"
+        self.add(topic, seconds or 0, self.make("tf2_msgs/TFMessage", [link]))
+
+    def save(self, changed=lambda topic, data: data):
         serialise = self.types.serialize_ros1 if self.is_ros1 else self.types.serialize_cdr
         log = [
             (
                 nanoseconds,
                 topic,
                 message.__msgtype__,
-                bytes(serialise(message, message.__msgtype__)),
+                changed(topic, bytes(serialise(message, message.__msgtype__))),
             )
             for nanoseconds, topic, message in sorted(self.log, key=lambda entry: entry[0])
         ]

@@ -6,7 +6,7 @@ A ray is given by its x, y and z, as arrays that broadcast, and may have any len
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -84,6 +84,14 @@ class Fisheye:
 Lens = BrownConrady | Fisheye
 _Radial = Callable[[np.ndarray], np.ndarray]
 """From the square of an ideal radius to the factor by which the lens stretches that radius."""
+
+
+@lru_cache(16)
+def lens_of(coefficients: tuple[float, ...], is_fisheye: bool) -> Lens | None:
+    """Shared, so that a camera that is moved or resized for each frame finds its reach once."""
+    if is_fisheye:
+        return Fisheye(coefficients)
+    return BrownConrady(coefficients) if coefficients else None
 
 
 def _turning_point(radial: _Radial, widest: float) -> float:

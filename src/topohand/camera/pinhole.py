@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -14,7 +15,7 @@ import numpy as np
 from topohand.arrays import Array, Float, namespace
 from topohand.camera.calibration import camera_fields, world_from_camera
 from topohand.camera.calibration_syntax import BARE_MATRIX, read_entries
-from topohand.camera.distortion import LEAST_Z, WIDEST_FISHEYE, BrownConrady, Fisheye, Lens
+from topohand.camera.distortion import LEAST_Z, WIDEST_FISHEYE, Lens, lens_of
 from topohand.camera.image_size import is_for_another_size
 from topohand.errors import InputError, error_context
 
@@ -111,12 +112,17 @@ class Camera:
             self, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy, width=width, height=height
         )
 
-    @cached_property
+    def placed(self, world_from_camera: Array) -> "Camera":
+        """This camera at another pose. For each frame of a clip, it is cheaper than `replace`."""
+        camera = copy(self)
+        pose = _rigid(world_from_camera, "world_from_camera")
+        object.__setattr__(camera, "world_from_camera", pose)
+        return camera
+
+    @property
     def lens(self) -> Lens | None:
         """None if straight lines stay straight."""
-        if self.fisheye:
-            return Fisheye(tuple(self.distortion))
-        return BrownConrady(tuple(self.distortion)) if self.distortion else None
+        return lens_of(tuple(self.distortion), self.fisheye)
 
     def matrix(self) -> Float[np.ndarray, "3 3"]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
@@ -232,8 +238,8 @@ def _rigid(values: object, name: str) -> np.ndarray:
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(complaint) from error
     rotation = matrix[:3, :3]
-    bounded = (abs(matrix) < 1e9).all() and np.allclose(matrix[3], [0, 0, 0, 1])
-    orthogonal = bounded and np.allclose(rotation @ rotation.T, np.eye(3), atol=5e-3)
+    bounded = (abs(matrix) < 1e9).all() and abs(matrix[3] - [0, 0, 0, 1]).max() < 1e-5
+    orthogonal = bounded and abs(rotation @ rotation.T - np.eye(3)).max() < 5e-3
     if not orthogonal or np.linalg.det(rotation) < 0:
         raise InputError(complaint)
     return matrix

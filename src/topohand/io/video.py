@@ -1,10 +1,12 @@
 """Reads videos as a player shows them, and writes ones that a browser plays."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from topohand.io.images import check_size
 
 with needs_extra("video"):
     import av
+
+Item = TypeVar("Item")
 
 # Whatever its name, FFmpeg would take a playlist for one, and open what it lists.
 _ONLY_VIDEO_FILES = {
@@ -27,6 +31,8 @@ _BROADCAST = ("mpegts", "mpeg")
 """These begin at any time, and a player counts from there."""
 _SHORTFALL = 0.1
 """Seconds, beyond two frames, by which a whole video may end before its stated duration."""
+_LONGEST_DELAY = 64
+"""Packets that a decoder may take in before it gives the frame of the first."""
 _TICK = Fraction(1, 1000)
 """Seconds."""
 _ENCODERS = {
@@ -68,6 +74,36 @@ def video_frames(path: Path, threaded: bool) -> Iterator[tuple[float | None, np.
         duration = (container.duration or 0) / av.time_base
         if not frames or end + 2 * duration / max(frames, 30 * duration) + _SHORTFALL < duration:
             raise InputError(f"truncated after {end:.2f} of {duration:.2f} s; copy it again")
+
+
+def decoded_packets(
+    packets: Iterable[tuple[float, bytes, Item]], codec: str
+) -> Iterator[tuple[float, np.ndarray, Item]]:
+    """A bare stream, given as a time, a frame's bytes and anything else that belongs to it."""
+    with decoding(f"{codec} video, a frame to each message"):
+        decoder = av.CodecContext.create(codec, "r")
+        assert isinstance(decoder, av.VideoCodecContext)
+        waiting: dict[int, tuple[float, Item]] = {}
+        has_begun = False
+        for index, entry in enumerate(chain(packets, [None])):
+            packet = None
+            if entry and not entry[1]:
+                continue
+            if entry:
+                packet, waiting[index] = av.Packet(entry[1]), (entry[0], entry[2])
+                packet.pts = index
+            for frame in _decode(decoder, packet, has_begun):
+                check_size(frame.width, frame.height)
+                if not (has_begun and decoder.has_b_frames):
+                    # Earlier packets gave no frame, and now never will.
+                    waiting = {x: y for x, y in waiting.items() if x >= (frame.pts or 0)}
+                time, item = waiting.pop(min(waiting, key=lambda x: waiting[x][0]))
+                has_begun = True
+                yield time, frame.to_ndarray(format="rgb24"), item
+            if len(waiting) > _LONGEST_DELAY:
+                del waiting[min(waiting)]
+        if not has_begun:
+            raise InputError("has no key frame, so none of it can be decoded; record for longer")
 
 
 def _decode(

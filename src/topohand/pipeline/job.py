@@ -34,6 +34,10 @@ class InputOptions:
     """In place of the input's own. Depth needs one; for colour, a lens is otherwise guessed."""
     world_from_camera: Path | None = None
     """A file with a 4 x 4 transform in metres, for results in the world frame."""
+    trajectory: Path | None = None
+    """A TUM file of a moving camera's poses, for results in its world frame."""
+    world_frame: str | None = None
+    """The tf frame of a bag that results are wanted in."""
     depth_scale: float | None = None
     """Metres per unit. Unless the input says, integers are millimetres and floats are metres."""
     fps: float | None = None
@@ -73,7 +77,8 @@ class InputOptions:
     def source(self, threaded: bool = True) -> Source:
         world = load_transform(self.world_from_camera) if self.world_from_camera else None
         topics = self.color_topic, self.depth_topic
-        return Source(self.input, self.depth, self.fps, *topics, world, threaded)
+        motion = self.trajectory, self.world_frame
+        return Source(self.input, self.depth, self.fps, *topics, world, threaded, *motion)
 
     def tracker(self, mesh: bool, threads: int | None = None) -> HandTracker:
         return HandTracker(

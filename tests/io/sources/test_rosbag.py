@@ -236,7 +236,7 @@ def test_a_cut_mcap_keeps_its_rows_and_does_not_pass_for_finished(topohand, tmp_
 
 def test_bad_bags_get_one_line(topohand, tmp_path):
     path = tiny(tmp_path / "a.bag").save()
-    topohand("predict", path, "--overlay", path).assert_refused("one of the inputs")
+    topohand("predict", path, "--overlay", path).assert_refused(path)
     path.write_bytes(path.read_bytes()[:6000])
     topohand("predict", path).assert_refused(path, "rosbag reindex")
     bag = Recorder(tmp_path / "blind.bag")

@@ -79,8 +79,8 @@ def _camera_for(path: Path, home: Path) -> Path | None:
 def _cameras_in(view: View, name: str) -> dict[str, View]:
     if not is_bag(path := Path(view.place)):
         return {name: view}
+    from topohand.io.sources.rosbag.choice import topics_by_camera
     from topohand.io.sources.rosbag.reader import open_bag
-    from topohand.io.sources.rosbag.topics import topics_by_camera
 
     with error_context(path), open_bag(path) as bag:
         cameras = topics_by_camera(bag)

@@ -19,6 +19,7 @@ from topohand.io.sources.prefetch import in_background
 from topohand.io.sources.sequences import is_sequence, sequence_stream
 from topohand.io.sources.stream import RawFrame, Stream
 from topohand.io.sources.tum_bop import bop_stream, is_bop, is_tum, tum_stream
+from topohand.io.trajectory import Trajectory, read_trajectory
 
 _BAG_SUFFIXES, _BAG_FOLDER = (".bag", ".mcap", ".db3"), "metadata.yaml"
 
@@ -41,10 +42,21 @@ class Source:
     """In place of the camera's own."""
     threaded: bool = True
     """Read ahead, on other threads. A live camera always does."""
+    trajectory: str | PathLike[str] | None = None
+    """A TUM file of a moving camera's poses, for results in its world frame."""
+    world_frame: str | None = None
+    """The tf frame of a bag that results are wanted in."""
 
     def __post_init__(self) -> None:
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise InputError(f"--fps must be above zero, not {self.fps}")
+        if (
+            sum(x is not None for x in (self.world_from_camera, self.trajectory, self.world_frame))
+            > 1
+        ):
+            raise InputError(
+                "--world-from-camera, --trajectory and --world-frame each set the world; give one"
+            )
 
     @cached_property
     def stream(self) -> Stream:
@@ -57,12 +69,14 @@ class Source:
         if is_bag(path):
             from topohand.io.sources.rosbag.stream import bag_stream
 
-            stream = bag_stream(path, self.color_topic, self.depth_topic)
+            stream = bag_stream(path, self.color_topic, self.depth_topic, self.world_frame)
+        elif self.world_frame is not None:
+            raise InputError(f"{path}: is no bag, so it has no --world-frame; use --trajectory")
         if stream and depth:
             raise InputError(f"{path}: has its own depth, or none; leave out --depth")
-        if stream:
-            return stream
-        stream = self._stream_of_files(path, depth)
+        stream = stream or self._stream_of_files(path, depth)
+        if self.trajectory is not None:
+            stream = replace(stream, places=[*stream.places, Path(self.trajectory)])
         for folder in filter(None, (path, depth)):
             unread = unread_in(folder, stream.places)
             stream.passed_over.extend(x.relative_to(folder).as_posix() for x in unread)
@@ -87,6 +101,7 @@ class Source:
 
     def _frames(self, given: Camera | None, depth_scale: float | None) -> Frames:
         index, clock = None, Clock()
+        poses = None if self.trajectory is None else read_trajectory(Path(self.trajectory))
         with closing(self.stream.raw_frames(given)) as raw_frames:
             for index, raw_frame in enumerate(raw_frames):
                 if raw_frame.time is None and self.fps:
@@ -94,6 +109,8 @@ class Source:
                 if raw_frame.time is not None:
                     clock.advance(raw_frame.time)
                 with error_context(raw_frame.origin):
+                    if poses:
+                        raw_frame = self._on_trajectory(raw_frame, poses)
                     camera = _merged(given, raw_frame.camera)
                     frame = self._frame(raw_frame, camera, depth_scale or raw_frame.depth_scale)
                 is_guess = not given and (raw_frame.is_guess or not raw_frame.camera)
@@ -101,12 +118,18 @@ class Source:
         if index is None:
             raise InputError(f"{self.place}: has no frames; check that the recording was started")
 
+    def _on_trajectory(self, raw_frame: RawFrame, poses: Trajectory) -> RawFrame:
+        if raw_frame.time is None:
+            raise InputError("has no time at which to read --trajectory; add --fps")
+        poses.check_covers(raw_frame.time, self.trajectory)
+        return replace(raw_frame, world_from_camera=poses.at(raw_frame.time))
+
     def _frame(self, raw_frame: RawFrame, camera: Camera | None, scale: float | None) -> Frame:
         if camera is None and raw_frame.depth is not None:
             raise InputError("depth needs a camera; add --camera FILE or --camera fx,fy,cx,cy")
         camera = camera or Camera.guess(*raw_frame.size)
-        if self.world_from_camera is not None:
-            camera = replace(camera, world_from_camera=self.world_from_camera)
+        for pose in (self.world_from_camera, raw_frame.world_from_camera):
+            camera = camera if pose is None else camera.placed(pose)
         if raw_frame.lacks_color and camera.width and camera.height and not camera.depth_camera:
             seen_by = camera.resized((camera.width, camera.height), raw_frame.size)
             return replace(Frame.checked(None, raw_frame.depth, seen_by, scale), camera=camera)

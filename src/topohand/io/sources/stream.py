@@ -24,6 +24,8 @@ class RawFrame:
     depth_scale: float | None = None
     lacks_color: bool = False
     """Where the frames around it have some."""
+    world_from_camera: np.ndarray | None = None
+    """Where a moving camera was at this moment."""
     elapsed: float = 0.0
     """Seconds from the first frame. A recording's clock may be set back, but this never is."""
 

@@ -1,73 +1,111 @@
-"""What a bag records about its cameras: their lenses, the offset between them, the depth's unit."""
+"""Where a bag's colour and depth stand, to each other and in the world.
 
-import re
+Frame ids, tf and the projection matrices decide. A topic's name counts where they are silent.
+"""
+
 from dataclasses import replace
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.errors import InputError, decoding, error_context
-from topohand.geometry import rotation_from_quaternion
-from topohand.io.ros_messages import camera_from
-from topohand.io.sources.rosbag.reader import Bag
-from topohand.io.sources.rosbag.topics import ALIGNED
+from topohand.errors import InputError
+from topohand.io.sources.names import words_of
+from topohand.io.sources.rosbag.transforms import Transforms
+from topohand.io.sources.rosbag.views import View
 
-_MOST_TRANSFORMS = 500
-"""Messages. What is fixed has been said by then."""
+_REMEDY = "give a camera file with a depth_camera, or use --depth-topic none"
 
 
-def recorded_camera(
-    bag: Bag, color: str | None, depth: str | None, given: Camera | None
+class RecordedCameras:
+    """Each frame is named by its stamp, and by the time of its recording."""
+
+    def __init__(
+        self, color: View | None, depth: View | None, transforms: Transforms, given: Camera | None
+    ) -> None:
+        self._color, self._depth, self._transforms, self._given = color, depth, transforms, given
+        self._last: tuple[np.ndarray | None, Camera | None] | None = None
+
+    def camera(self, time: float, recorded: float) -> Camera | None:
+        """The colour's, with the depth's as its `depth_camera` if the two are not registered."""
+        color, depth = self._color, self._depth
+        if not (color and depth) or (self._given and self._given.depth_camera):
+            return next(view.camera for view in (color, depth) if view)
+        offset = self._color_from_depth(color, depth, time, recorded)
+        if self._last is None or not _is_same(offset, self._last[0]):
+            self._last = offset, _joined(color, depth, offset, self._given)
+        return self._last[1]
+
+    def world_from_camera(self, world: str, time: float, recorded: float) -> np.ndarray:
+        view = self._color or self._depth
+        assert view
+        if not view.frame:
+            raise InputError(f"{view.topic.name} names no tf frame; use --trajectory instead")
+        pose = self._transforms.between(world.lstrip("/"), view.frame, time, recorded, strict=True)
+        if pose is None:
+            frames = ", ".join(self._transforms.frames[:40]) or "none"
+            raise InputError(
+                f"no transform joins {view.frame} to {world} at {time:.3f} s; give --world-frame "
+                f"one that it is joined to. The bag's frames are: {frames}"
+            )
+        # A right camera with a frame of its own still states its shift from the left one.
+        has_own_frame = "right" in words_of(view.frame)
+        return pose if has_own_frame else pose @ np.linalg.inv(view.view_from_frame)
+
+    def _color_from_depth(
+        self, color: View, depth: View, time: float, recorded: float
+    ) -> np.ndarray | None:
+        stated = color.view_from_frame @ np.linalg.inv(depth.view_from_frame)
+        if color.frame and color.frame == depth.frame:
+            return stated if color.camera and depth.camera else np.eye(4)
+        if color.frame and depth.frame:
+            offset = self._transforms.between(color.frame, depth.frame, time, recorded, False)
+            if offset is not None:
+                return offset
+        return stated if depth.camera and abs(stated[:3, 3]).max() > 1e-4 else None
+
+
+def _joined(
+    color: View, depth: View, offset: np.ndarray | None, given: Camera | None
 ) -> Camera | None:
-    """The colour's, with the depth's as its `depth_camera` if the two are not registered."""
-    (camera, color_frame), (sensor, depth_frame) = (_described(bag, x) for x in (color, depth))
-    if not (color and depth and sensor) or ALIGNED.search(depth):
+    """`offset` is None if the recording does not state one."""
+    camera, sensor, name = color.camera, depth.camera, depth.topic.name
+    is_apart = bool(color.frame and depth.frame) and color.frame != depth.frame
+    if offset is None and (depth.topic.is_named_aligned if sensor else not is_apart):
+        offset = np.eye(4)
+    is_in_place = _is_same(offset, np.eye(4))
+    if is_in_place and (sensor is None or _is_stale(sensor, depth, color)):
         return camera or sensor
+    if sensor is None:
+        raise InputError(
+            f"{name} is in the frame {depth.frame} and the colour in {color.frame}, but it has no "
+            f"{depth.topic.stem}/camera_info; record that too, {_REMEDY}"
+        )
+    if camera is None and is_in_place and (depth.topic.is_named_aligned or not given):
+        return sensor
     if not (camera := camera or given):
-        raise InputError(f"has no camera_info for {color}; add --camera, or --color-topic none")
-    offset = _realsense_offset(bag, color, depth)
-    if offset is None and color_frame and depth_frame:
-        offset = _offset(bag, color_frame, depth_frame)
-    if _look_alike(camera, sensor) and (
-        offset is None or np.allclose(offset, np.eye(4), atol=1e-4)
-    ):
+        raise InputError(
+            f"has no camera_info for {color.topic.name}; add --camera, or --color-topic none"
+        )
+    if camera.width is None and color.topic.size:
+        camera = replace(camera, width=color.topic.size[0], height=color.topic.size[1])
+    if (offset is None or is_in_place) and _look_alike(camera, sensor):
         return camera
     if offset is None:
         raise InputError(
-            f"{depth} is not registered to {color}, and no transform joins the two; give a camera "
-            "file with a depth_camera, or use --color-topic none"
+            f"{name} is not registered to {color.topic.name}, and no transform joins the two; "
+            f"{_REMEDY}"
         )
     return replace(camera, depth_camera=sensor, color_from_depth=offset)
 
 
-def recorded_depth_scale(bag: Bag, depth: str) -> float | None:
-    """Only RealSense's own recorder says, among the options of the depth's sensor."""
-    for topic in bag.topics("Float32", "String"):
-        found = re.fullmatch(r"(.*/)option/Depth[ _]Units/value", topic)
-        if found and depth.startswith(found[1]):
-            with error_context(topic), decoding("metres per unit"):
-                scale = round(float(bag.first(topic).data), 9)
-            return scale if 0 < scale <= 1 else None
-    return None
+def _is_stale(sensor: Camera, depth: View, color: View) -> bool:
+    """Some drivers leave the sensor's own camera_info beside depth that they have registered."""
+    is_registered = depth.topic.is_named_aligned or depth.topic.size == color.topic.size
+    return is_registered and depth.topic.size != (sensor.width, sensor.height)
 
 
-def _described(bag: Bag, images: str | None) -> tuple[Camera | None, str]:
-    """A topic's camera, from the camera_info nearest to it in name, and that camera's frame."""
-    homes = {
-        re.sub(r"(info/)?[^/]*$", "", topic, count=1): topic for topic in bag.topics("CameraInfo")
-    }
-    around = [home for home in homes if images and f"{images}/".startswith(home)]
-    if images and not around and len(homes) == 1:
-        others = bag.topics("Image", "CompressedImage")
-        is_taken = any(other.startswith(tuple(homes)) for other in others)
-        around = [] if is_taken and not ALIGNED.search(images) else list(homes)
-    if not images or not around or not (info := bag.first(topic := homes[max(around, key=len)])):
-        return None, ""
-    with error_context(topic):
-        is_rectified = bool(re.search(r"(?<![a-z])rect", images))
-        return camera_from(info, is_rectified), info.header.frame_id.lstrip("/") or topic
+def _is_same(this: np.ndarray | None, that: np.ndarray | None) -> bool:
+    return this is that if this is None or that is None else abs(this - that).max() < 1e-4
 
 
 def _look_alike(camera: Camera, sensor: Camera) -> bool:
@@ -75,41 +113,3 @@ def _look_alike(camera: Camera, sensor: Camera) -> bool:
     if camera.width and camera.height and sensor.width and sensor.height:
         sensor = sensor.resized((sensor.width, sensor.height), (camera.width, camera.height))
     return np.allclose(camera.matrix(), sensor.matrix(), atol=1) and camera.lens == sensor.lens
-
-
-def _realsense_offset(bag: Bag, color: str, depth: str) -> np.ndarray | None:
-    """Its recorder gives each stream the transform to it from a common frame."""
-    poses = {
-        topic.rpartition("tf/")[0]: _matrix(bag.first(topic))
-        for topic in bag.topics("Transform")
-        if "/tf/" in topic
-    }
-    found = [pose for x in (color, depth) for home, pose in poses.items() if x.startswith(home)]
-    return found[0] @ np.linalg.inv(found[1]) if len(found) == 2 else None
-
-
-def _offset(bag: Bag, color_frame: str, depth_frame: str) -> np.ndarray | None:
-    parents = {
-        link.child_frame_id.lstrip("/"): (link.header.frame_id.lstrip("/"), link.transform)
-        for topic in bag.topics("TFMessage")
-        for _, message in islice(bag.messages(topic), _MOST_TRANSFORMS)
-        for link in message.transforms
-    }
-
-    def from_root(frame: str) -> tuple[str, np.ndarray]:
-        pose, unvisited = np.eye(4), dict(parents)
-        while frame in unvisited:
-            frame, transform = unvisited.pop(frame)
-            pose = _matrix(transform) @ pose
-        return frame, pose
-
-    (root, color), (depth_root, depth) = from_root(color_frame), from_root(depth_frame)
-    return np.linalg.inv(color) @ depth if root == depth_root else None
-
-
-def _matrix(transform: Any) -> np.ndarray:
-    turn, shift = transform.rotation, transform.translation
-    pose = np.eye(4)
-    pose[:3, :3] = rotation_from_quaternion(np.array([turn.x, turn.y, turn.z, turn.w]))
-    pose[:3, 3] = shift.x, shift.y, shift.z
-    return pose

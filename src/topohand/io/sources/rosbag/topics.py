@@ -1,91 +1,98 @@
-"""Picks the colour and the depth from among a bag's topics."""
+"""What each of a bag's image topics holds. Its messages decide, and then its name's whole words."""
 
 import re
-from dataclasses import dataclass, replace
-from itertools import takewhile
-from operator import eq
+from dataclasses import dataclass
+from typing import Literal
 
 from topohand.errors import InputError, error_context
-from topohand.io.ros_messages import picture_from
-from topohand.io.sources.rosbag.reader import Bag
+from topohand.io.ros_messages import encoding_of, picture_from, video_codec
+from topohand.io.sources.names import words_of
+from topohand.io.sources.rosbag.reader import Bag, frame_of
 
-NO_TOPIC = "none"
-_TRANSPORT = re.compile(r"/compressed(Depth)?$")
-_STAGE = re.compile(r"/(image(_raw|_rect|_color|_mono)*|data)$")
-_NOT_SEEN = re.compile(r"(?<![a-z])(ir|infra|confidence|disparity|mask|seg)", re.IGNORECASE)
-_NAMED_DEPTH = re.compile(r"/(aligned_)?depth(_registered|_to_\w+|_\d)?/", re.IGNORECASE)
-_STREAM = re.compile(
-    r"/(colou?r|rgb|depth(_registered)?|(aligned_)?depth_to_\w+|sensor_\d)/.*", re.IGNORECASE
+Kind = Literal["color", "grey", "depth", "other"]
+
+IMAGE_TYPES = (
+    *("sensor_msgs/Image", "sensor_msgs/CompressedImage"),
+    *("foxglove_msgs/RawImage", "foxglove_msgs/CompressedImage", "foxglove_msgs/CompressedVideo"),
 )
-"""What follows the camera's name in a topic."""
-ALIGNED = re.compile(r"aligned_depth_to_color|depth_to_(rgb|color)|depth_registered")
+_ROLES = dict.fromkeys(("color", "colour", "rgb"), "color") | {"depth": "depth", "range": "depth"}
+_NOT_SEEN = {"ir", "infra", "infrared", "confidence", "disparity", "mask", "masks", "masked"}
+_NOT_SEEN |= {"seg", "segment", "segments", "segmented", "segmentation"}
+_DEVICE = {"cam", "camera"}
+_RECTIFIED = {"rect", "rectified", "undistorted", "undistort", "undist"}
+_STAGE = re.compile(
+    r"(/(image(_(raw|rect|rectified|undistorted|color|mono|gray))*|data))?(/compressed(Depth)?)?$"
+)
 
 
 @dataclass(frozen=True)
-class _Topic:
+class ImageTopic:
     name: str
-    is_depth: bool
-    fault: str | None
+    kind: Kind
+    frame: str
+    """Its tf frame; empty if it names none."""
+    size: tuple[int, int] | None = None
+    fault: str | None = None
+    is_for_viewing: bool = False
+    """A video, or one of Foxglove's types. Beside a driver's own images, it is their preview."""
+
+    @property
+    def stem(self) -> str:
+        """The same for a camera's raw, rectified and compressed images."""
+        return _STAGE.sub("", self.name, count=1)
+
+    @property
+    def is_rectified(self) -> bool:
+        """No field of a message says so."""
+        return not _RECTIFIED.isdisjoint(words_of(self.name))
+
+    @property
+    def is_named_aligned(self) -> bool:
+        """As depth_registered is, or aligned_depth_to_color, or rgb_to_depth."""
+        words = words_of(self.name)
+        return {"to", "depth"} <= {*words} or "aligned" in words or "registered" in words
 
 
-def _view(topic: str) -> str:
-    """The same for a camera's raw, rectified and compressed images."""
-    return _STAGE.sub("", _TRANSPORT.sub("", topic))
+def image_topics(bag: Bag) -> list[ImageTopic]:
+    return [_examined(bag, name) for name in bag.topics(*IMAGE_TYPES) if bag.first(name)]
 
 
-def choose_topics(bag: Bag, color: str | None, depth: str | None) -> tuple[str | None, str | None]:
-    """Those not named are found, unless there is a choice of cameras."""
-    names = bag.topics("Image", "CompressedImage")
-    listing = f"its images are on {', '.join(names)}" if names else "it has no images"
-    for name in (color, depth):
-        if name not in (None, NO_TOPIC, *names):
-            raise InputError(f"has no images on {name}; {listing}")
-    topics = [x for name in names if (x := _examined(bag, name))] if None in (color, depth) else []
-    seen = [topic for topic in topics if not _NOT_SEEN.search(topic.name)]
-    if color is None:
-        colors = [x for x in seen if not x.is_depth and not _NAMED_DEPTH.search(f"/{x.name}/")]
-        color = _best(colors, "color", beside=depth)
-    if depth is None:
-        depth = _best([topic for topic in seen if topic.is_depth], "depth", beside=color)
-    color, depth = (None if name == NO_TOPIC else name for name in (color, depth))
-    if not (color or depth):
-        raise InputError(f"has no colour or depth to read; {listing}")
-    return color, depth
+def role_in(name: str) -> str | None:
+    """Colour, depth or other, by the last part that says. What precedes a camera is a namespace."""
+    weak = None
+    for words in map(words_of, reversed(name.split("/"))):
+        if _NOT_SEEN.intersection(words):
+            return "other"
+        role = next((_ROLES[word] for word in words if word in _ROLES), None)
+        is_device = bool(_DEVICE.intersection(words)) and "info" not in words
+        # depth/image_rect_color is no colour camera, and depth_camera/image_raw may be one.
+        if role and not (is_device or (role == "color" and words[0] == "image")):
+            return role
+        weak = weak or (role if role == "color" else None)
+        if is_device:
+            break
+    return weak
 
 
-def topics_by_camera(bag: Bag) -> dict[str, tuple[str, str]]:
-    """The colour and the depth of each camera, by the start that its topics share."""
-    cameras: dict[str, dict[str, str]] = {}
-    for name in sorted(bag.topics("Image", "CompressedImage")):
-        if not _NOT_SEEN.search(name):
-            camera = _STREAM.sub("", f"/{_view(name)}/").strip("/")
-            cameras.setdefault(camera, {})[name] = bag.types[name]
-    chosen = {name: choose_topics(replace(bag, types=x), None, None) for name, x in cameras.items()}
-    return {name: (color or NO_TOPIC, depth or NO_TOPIC) for name, (color, depth) in chosen.items()}
-
-
-def _examined(bag: Bag, name: str) -> _Topic | None:
-    if (message := bag.first(name)) is None:
-        return None
+def _examined(bag: Bag, name: str) -> ImageTopic:
+    message, role = bag.first(name), role_in(name)
+    frame, encoding = frame_of(message), encoding_of(message)
+    size, fault, has_one_channel = None, None, role == "depth"
     try:
         with error_context(name):
-            return _Topic(name, picture_from(message).ndim == 2, None)
+            if video_codec(message):
+                has_one_channel = False
+            else:
+                image = picture_from(message)
+                size, has_one_channel = (image.shape[1], image.shape[0]), image.ndim == 2
     except InputError as error:
-        return _Topic(name, bool(_NAMED_DEPTH.search(f"/{name}/")), str(error))
-
-
-def _best(topics: list[_Topic], kind: str, beside: str | None) -> str | None:
-    def merit(topic: _Topic) -> tuple:
-        same = map(eq, topic.name.split("/"), (beside or "").split("/"))
-        return not topic.fault, sum(takewhile(bool, same)), bool(ALIGNED.search(topic.name))
-
-    if not topics:
-        return None
-    highest = max(map(merit, topics))
-    best = [topic for topic in topics if merit(topic) == highest]
-    if best[0].fault:
-        raise InputError(f"{best[0].fault}, or leave it out with --{kind}-topic {NO_TOPIC}")
-    if len({_view(topic.name) for topic in best}) > 1:
-        names = ", ".join(topic.name for topic in best)
-        raise InputError(f"has several cameras ({names}); choose one with --{kind}-topic")
-    return min(best, key=lambda x: ("compressed" in x.name, "mono" in x.name, x.name)).name
+        fault = str(error)
+    # By REP 118 depth is 16UC1, and mono16 is brightness. Some drivers label depth so all the same.
+    is_named_depth = role == "depth" or (role is None and "depth" in words_of(name))
+    kind: Kind = "grey" if encoding in ("mono8", "8uc1", "mono16") else "color"
+    if role == "other" or (role == "depth" and not has_one_channel):
+        kind = "other"
+    elif has_one_channel and (encoding != "mono16" or is_named_depth):
+        kind = "depth"
+    is_for_viewing = bool(video_codec(message)) or bag.types[name].startswith("foxglove")
+    return ImageTopic(name, kind, frame, size, fault, is_for_viewing)
