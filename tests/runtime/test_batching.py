@@ -1,7 +1,9 @@
+import gc
+import multiprocessing
 import subprocess
 import sys
 from itertools import count
-from threading import Barrier
+from threading import Barrier, current_thread
 
 import numpy as np
 import pytest
@@ -23,6 +25,29 @@ def doubler(sizes):
 def test_jobs_run_at_once_and_answer_in_order():
     together = Barrier(3, timeout=20)
     assert list(BatchingPool(3).map(lambda x: (together.wait(), -x)[1], range(3))) == [0, -1, -2]
+
+
+def test_threads_are_kept_between_calls_and_end_with_the_pool():
+    pool = BatchingPool(2)
+    threads = {x for _ in range(50) for x in pool.map(lambda _: current_thread(), range(2))}
+    assert len(threads) <= 4
+    del pool
+    gc.collect()
+    for thread in threads:
+        thread.join(20)
+        assert not thread.is_alive()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_used_pool_works_after_a_fork():
+    pool = BatchingPool(2)
+    assert sum(pool.map(abs, range(4))) == 6
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(sum(pool.map(abs, range(4)))), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 6
 
 
 def test_it_reads_no_further_ahead_than_its_size():

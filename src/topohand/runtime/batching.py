@@ -1,13 +1,14 @@
 """Threads for work that is independent: the stills of a folder, or the hands of a frame.
 
 Each thread runs the ordinary search, which calls a network on one image at a time. A GPU wants
-batches, so there a call waits until no thread can go on, and all that wait then run together.
+batches, so there calls are held back: once every thread is blocked on a network, their inputs run
+together.
 """
 
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from threading import RLock
 from typing import TypeVar
@@ -28,9 +29,13 @@ def usable_cores() -> int:
 
 
 class BatchingPool:
+    """Its threads start when first needed, and end when it is garbage-collected."""
+
     def __init__(self, size: int) -> None:
         self._size, self._busy, self._lock = size, 0, RLock()
         self._waiting = defaultdict[tuple, list[tuple[np.ndarray, Future]]](list)
+        self._executors: dict[int, ThreadPoolExecutor] = {}
+        """By process id, since threads do not survive a fork."""
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """In order, and no more than the pool's size ahead. A failure comes in its turn."""
@@ -38,9 +43,10 @@ class BatchingPool:
             yield from map(work, items)
             return
         remaining, jobs = iter(items), deque[Future]()
-        with ThreadPoolExecutor(self._size) as executor:
+        executor = self._executor()
+        try:
             while True:
-                # Handing out counts as work, or the first job would not wait for the others.
+                # This thread counts as busy while it submits, or the first job would run alone.
                 self._count(1)
                 try:
                     for item in islice(remaining, self._size - len(jobs)):
@@ -56,6 +62,8 @@ class BatchingPool:
                 if not jobs:
                     return
                 yield jobs.popleft().result()
+        finally:
+            wait(jobs)
 
     def batching(self, backend: BatchBackend) -> Backend:
         def run(image: np.ndarray) -> dict[str, np.ndarray]:
@@ -67,8 +75,15 @@ class BatchingPool:
 
         return run
 
+    def _executor(self) -> ThreadPoolExecutor:
+        if (process := os.getpid()) not in self._executors:
+            # A queued job counts as busy, and would hold up a batch for ever. So there are threads
+            # to spare, for a caller who tracks a frame in the middle of a folder of stills.
+            self._executors[process] = ThreadPoolExecutor(2 * self._size, "topohand")
+        return self._executors[process]
+
     def _count(self, change: int) -> None:
-        """Keep count of the threads that can go on, and run what waits once there is none."""
+        """Count the threads that are not blocked, and run the waiting calls once there is none."""
         with self._lock:
             self._busy += change
             if self._busy <= 0:
