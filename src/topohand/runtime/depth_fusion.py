@@ -31,18 +31,19 @@ _FLESH = _PROBES @ np.array([17, 16, 13, 9, 4, *[12, 9, 7, 4] * 4]) / 1000
 _SHORTEST_HAND, _LONGEST_HAND = 0.09, 0.26
 """Metres: from a toddler's hand to a large one in a glove."""
 _LENGTH_SPREAD = 0.12
-"""Of the log of a hand's length, about the one assumed."""
+"""The standard deviation of the log of a hand's length, about the assumed one."""
 _FEWEST_READINGS = 4
 _HIDDEN_WITHIN, _HIDDEN_BEHIND = 0.009, 0.015
 _AGREEMENT, _NOISE = 0.014, 0.016
-"""Metres: of readings with the unbent hand, and of one reading with the skin."""
+"""Metres by which a reading may differ from the hand as colour gave it, and from the true skin."""
 _TILT, _BEND, _BEND_REACH = 0.08, 0.6, 0.04
-"""How wrong colour may be: in slope; and locally, in units of its uncertainty, over metres."""
+"""The prior on colour's error in depth: a slope over the whole hand; a local part, in units of the
+joints' uncertainty; and the metres over which that part is correlated."""
 _USUAL_RESIZE, _ODD_RESIZE = 0.15, 0.3
 """The log of the measured length over the assumed one."""
 _LEAST_SUPPORT, _LEAST_RELIEF = 0.3, 0.002
 """Readings look odd if a smaller share of them agree, or if they lie within these metres of a
-plane. On renders, those of a real hand do neither."""
+plane. Those of a rendered hand seldom do."""
 _NOT_A_HAND, _A_HAND = -3.0, 2.0
 """Presence logits of the depth estimator. It gives about -6 for rooms without a hand, and over 5
 for nearly all rendered hands."""

@@ -1,7 +1,7 @@
 """Weights files, and running them on ONNX Runtime.
 
-A weights file is an ONNX graph whose parameters are stored in 16 bits under their torch names,
-with a JSON card in its metadata that says what the network is for and how it was trained.
+A weights file is an ONNX graph whose parameters are stored in 16 or 8 bits under their torch
+names, with a `Card` in its metadata.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
 """One image to the network's named outputs, none with a batch axis."""
 
 _IDLE_OPTIMISERS = {"MatMulAddFusion", "CommonSubexpressionElimination", "ConstantSharing"}
-"""They take a quarter of the time of loading. The first adds more reshapes than it saves sums."""
+"""These take a quarter of the loading time for no gain; the first even adds reshapes."""
 _LOAD_ERRORS = tuple(
     getattr(onnxruntime_errors, name)
     for name in ("Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "NoSuchFile")
@@ -76,19 +76,19 @@ class Network:
 
 @dataclass(frozen=True)
 class ModalityNetworks:
-    """For one kind of image."""
+    """For colour, or for depth."""
 
     detector: Network
     estimator: Network
     """Gives joints, presence, side and uncertainty."""
     refiner: Network | None
-    """An estimator that gives only the hand's form, as published. It has the last word on that."""
+    """One that predicts pose and shape only, as published. They replace the estimator's."""
     hand_model: HandModel
     """Without skin: the layer that turns a refiner's pose and shape into joints."""
 
 
 class ModelSet:
-    """The networks in the file or folder `model`, and shipped ones for the roles that it leaves.
+    """The networks in the file or folder `model`, and shipped ones for the other roles.
 
     A shipped network is loaded when an image first needs it. `backend` replaces ONNX Runtime.
     """
