@@ -5,8 +5,6 @@ PEER_BIN := .venv-benchmark/bin
 # Training processes: one for each GPU, or two on a CPU. OPTIONS go to every preset; on a GPU, try
 # "--minutes 5 --batch-size 512 --echoes 0".
 PROCESSES ?= $(if $(shell command -v nvidia-smi),gpu,2)
-color-detector ?= --steps 3200 --echoes 2
-mesh-compact ?= --steps 14600 --echoes 2
 
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 WEIGHTS := src/topohand/runtime/weights
@@ -48,7 +46,7 @@ runs/color-detector/.exported runs/mesh-compact/.exported: INPUTS = --photos pho
 runs/object-compact/.exported: INPUTS = --photos photos --props "$(SOURCES)/objects" --start-from runs/mesh-compact
 
 runs/%/.exported: | .venv/.dev photos/labels.json
-	$(TRAIN) $* $($*) $(INPUTS) $(OPTIONS)
+	$(TRAIN) $* $(INPUTS) $(OPTIONS)
 	$(BIN)/topohand export $(@D) --out $(WEIGHTS) --frames 0
 	touch $@
 

@@ -110,3 +110,4 @@ def test_a_folder_scores_the_same_as_its_saved_results(topohand, tmp_path):
         [whole["camera_mm"]] * 2, abs=0.01
     )
     topohand("evaluate", folder, "--centres", "truth").assert_refused("--centres", "benchmark")
+    topohand("evaluate", tmp_path / "gone.mp4").assert_refused("gone.json", "No such file")

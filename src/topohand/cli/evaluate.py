@@ -65,7 +65,9 @@ class Evaluate:
 
 def main(arguments: list[str]) -> None:
     options = tyro.cli(Evaluate, prog="topohand evaluate", args=arguments)
-    is_recording = options.dataset not in BENCHMARKS and Path(options.dataset).exists()
+    text, path = options.dataset, Path(options.dataset)
+    looks_like_path = "=" not in text and bool(path.suffix or path.name != text)
+    is_recording = text not in BENCHMARKS and (path.exists() or looks_like_path)
     unfit = ("centres", "map", "plots", "submission") if is_recording else ("fps", "objects")
     if given := [name for name in unfit if getattr(options, name)]:
         kind = "a benchmark" if is_recording else "a labelled folder or clip"

@@ -41,18 +41,18 @@ class HandLabel(msgspec.Struct, frozen=True):
     """The held object's left, top, right and bottom in pixels; null if there is none."""
 
     def __post_init__(self) -> None:
-        if self.side.lower() not in ("left", "right"):
+        if self.side.strip().lower() not in ("left", "right"):
             raise ValueError(f"a side must be left or right, not {self.side!r}")
         for given, count in ((self.joints, 21), (self.held_corners, 8)):
             if given and len(given) != count:
                 raise ValueError(f"{count} points are needed, not {len(given)}")
             points = label_points(given or [None], 3)
-            if (abs(points - points[:, None]) > _WIDEST).any():
+            if np.isinf(points).any() or (abs(points - points[:, None]) > _WIDEST).any():
                 raise ValueError("its points are over a metre apart; give metres")
 
     @property
     def is_left(self) -> bool:
-        return self.side.lower() == "left"
+        return self.side.strip().lower() == "left"
 
 
 def label_points(points: list, width: int) -> Float[np.ndarray, "n width"]:
