@@ -21,6 +21,8 @@ _FOXGLOVE = {
     "CompressedImage": "uint8[] data\nstring format",
     "CompressedVideo": "uint8[] data\nstring format",
     "RawImage": "uint32 width\nuint32 height\nstring encoding\nuint32 step\nuint8[] data",
+    "CameraCalibration": "uint32 width\nuint32 height\nstring distortion_model\nfloat64[] d\n"
+    "float64[9] k\nfloat64[9] r\nfloat64[12] p",
     "ImageAnnotations": "string text",
 }
 for _store, _time in ((ROS1, "time"), (ROS2, "builtin_interfaces/Time")):
@@ -100,7 +102,16 @@ class Recorder:
         self.add(topic, seconds, self.make(f"foxglove_msgs/{kind}", stamp, frame, *fields))
 
     def camera(
-        self, topic, camera, frame="color", rectified=None, shift=0, turn=None, binning=0, roi=None
+        self,
+        topic,
+        camera,
+        frame="color",
+        rectified=None,
+        shift=0,
+        turn=None,
+        binning=0,
+        roi=None,
+        seconds=0,
     ):
         """`shift` is metres to the right of the frame; `roi` is x, y, height and width."""
         projection = (rectified or camera).matrix() @ np.c_[np.eye(3), [-shift, 0, 0]]
@@ -109,7 +120,8 @@ class Recorder:
         matrices = camera.matrix().ravel(), rotation.ravel(), projection.ravel()
         region = binning, binning, self.make("sensor_msgs/RegionOfInterest", *roi or [0] * 4, False)
         fields = camera.height, camera.width, "plumb_bob", distortion, *matrices, *region
-        self.add(topic, 0, self.make("sensor_msgs/CameraInfo", self.header(0, frame), *fields))
+        header = self.header(seconds, frame)
+        self.add(topic, seconds, self.make("sensor_msgs/CameraInfo", header, *fields))
 
     def transform(self, rotation, shift):
         return self.make(

@@ -1,10 +1,10 @@
 """Bags as real drivers and recorders lay them out. The recording's own geometry decides."""
 
-import io
 import json
 import os
 import struct
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -126,6 +126,15 @@ def test_binning_and_the_region_of_interest(bag, name, sensor, info):
     assert only_frame(bag).camera == TINY
 
 
+def test_a_region_of_interest_that_moves(bag):
+    for index, left in enumerate((10, 10, 30)):
+        sensor = Camera(50, 50, 49.5, 39.5, 100, 80)
+        bag.camera(INFO, sensor, roi=(left, 5, 48, 64), seconds=index / 30)
+        bag.image(COLOR, index / 30, RGB)
+        bag.image(DEPTH, index / 30, MILLIMETRES)
+    assert [frame.camera.cx for _, frame in read(bag.save())] == [39.5, 39.5, 19.5]
+
+
 @pytest.mark.parametrize("space", ["/irb120", "/iris", "/segway", "/ir", "/depth", "/mask_cell"])
 def test_a_namespace_says_nothing_of_its_images(bag, space):
     stream(bag, space + COLOR, RGB, "color")
@@ -198,10 +207,12 @@ def test_foxgloves_images(tmp_path, name, kind):
     bag, png = Recorder(tmp_path / name), cv2.imencode(".png", RGB[..., ::-1])[1].ravel()
     fields = (64, 48, "rgb8", 192, RGB.ravel()) if kind == "RawImage" else (png, "png")
     bag.foxglove("/image", 0.5, kind, *fields)
+    matrices = np.array(BENT.distortion), BENT.matrix().ravel(), np.eye(3).ravel(), np.zeros(12)
+    bag.foxglove("/calibration", 0, "CameraCalibration", 64, 48, "plumb_bob", *matrices)
     bag.foxglove("/notes", 0, "ImageAnnotations", "of a type that is not read")
     ((raw_frame, frame),) = read(bag.save())
     assert (frame.color.values == RGB).all()
-    assert raw_frame.time == EPOCH + 0.5
+    assert (raw_frame.time, frame.camera) == (EPOCH + 0.5, BENT)
 
 
 def test_a_preview_or_an_unknown_type_beside_a_drivers_images_is_passed_over(bag):
@@ -213,16 +224,31 @@ def test_a_preview_or_an_unknown_type_beside_a_drivers_images_is_passed_over(bag
     assert (only_frame(bag).color.values == RGB).all()
 
 
-@pytest.mark.parametrize(("b_frames", "first"), [(0, 0), (0, 2), (2, 0)])
-def test_h264_gives_each_frame_its_own_stamp_from_the_first_key_frame(bag, b_frames, first):
-    with av.open(io.BytesIO(), "w", "h264") as container:
-        settings = {"x264-params": f"keyint=6:scenecut=0:bframes={b_frames}:b-adapt=0"}
-        video = container.add_stream("libx264", 30, settings | {"crf": "8"}, width=64, height=48)
-        greys = (np.full((48, 64, 3), 20 * index, np.uint8) for index in range(12))
-        frames = (av.VideoFrame.from_ndarray(grey, "rgb24") for grey in greys)
-        packets = [bytes(packet) for x in (*frames, None) for packet in video.encode(x)]
+X264 = "keyint=6:scenecut=0:b-adapt=0:crf=8:bframes="
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "settings", "first"),
+    [
+        ("h264", "libx264", {"x264-params": f"{X264}0"}, 0),
+        ("h264", "libx264", {"x264-params": f"{X264}0"}, 2),
+        ("h264", "libx264", {"x264-params": f"{X264}2"}, 0),
+        ("h265", "libx265", {"x265-params": "log-level=none:crf=8"}, 0),
+        ("vp9", "libvpx-vp9", {"deadline": "realtime", "crf": "8"}, 0),
+        ("av1", "libsvtav1", {"crf": "8"}, 0),
+    ],
+)
+def test_a_video_gives_each_frame_its_stamp_from_the_first_key_frame(
+    bag, name, codec, settings, first
+):
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 64, 64, "yuv420p"
+    encoder.time_base, encoder.options = Fraction(1, 30), settings
+    greys = (np.full((64, 64, 3), 20 * index, np.uint8) for index in range(12))
+    frames = (av.VideoFrame.from_ndarray(grey, "rgb24") for grey in greys)
+    packets = [bytes(packet) for x in (*frames, None) for packet in encoder.encode(x)]
     for index, packet in list(enumerate(packets))[first:]:
-        bag.foxglove("/video", index / 30, "CompressedVideo", np.frombuffer(packet, "u1"), "h264")
+        bag.foxglove("/video", index / 30, "CompressedVideo", np.frombuffer(packet, "u1"), name)
     found = [(30 * (x.time - EPOCH), x.color.mean() / 20) for x, _ in read(bag.save())]
     expected = np.arange(6 if first else 0, 12)
     assert np.array(found) == pytest.approx(np.c_[expected, expected], abs=0.2)

@@ -10,8 +10,9 @@ import numpy as np
 from topohand.camera import Camera
 from topohand.errors import InputError
 from topohand.io.sources.names import words_of
+from topohand.io.sources.rosbag.reader import Bag
 from topohand.io.sources.rosbag.transforms import Transforms
-from topohand.io.sources.rosbag.views import View
+from topohand.io.sources.rosbag.views import View, views_over_time
 
 _REMEDY = "give a camera file with a depth_camera, or use --depth-topic none"
 
@@ -20,23 +21,25 @@ class RecordedCameras:
     """Each frame is named by its stamp, and by the time of its recording."""
 
     def __init__(
-        self, color: View | None, depth: View | None, transforms: Transforms, given: Camera | None
+        self, bag: Bag, color: View | None, depth: View | None, given: Camera | None
     ) -> None:
-        self._color, self._depth, self._transforms, self._given = color, depth, transforms, given
-        self._last: tuple[np.ndarray | None, Camera | None] | None = None
+        self._main, self._transforms, self._given = color or depth, Transforms(bag), given
+        self._views = views_over_time(bag, color), views_over_time(bag, depth)
+        self._last: tuple[tuple, np.ndarray | None, Camera | None] | None = None
 
     def camera(self, time: float, recorded: float) -> Camera | None:
         """The colour's, with the depth's as its `depth_camera` if the two are not registered."""
-        color, depth = self._color, self._depth
+        color, depth = (view_at(time) for view_at in self._views)
         if not (color and depth) or (self._given and self._given.depth_camera):
             return next(view.camera for view in (color, depth) if view)
+        lenses = color.camera, depth.camera
         offset = self._color_from_depth(color, depth, time, recorded)
-        if self._last is None or not _is_same(offset, self._last[0]):
-            self._last = offset, _joined(color, depth, offset, self._given)
-        return self._last[1]
+        if not (self._last and self._last[0] == lenses and _is_same(offset, self._last[1])):
+            self._last = lenses, offset, _joined(color, depth, offset, self._given)
+        return self._last[2]
 
     def world_from_camera(self, world: str, time: float, recorded: float) -> np.ndarray:
-        view = self._color or self._depth
+        view = self._main
         assert view
         if not view.frame:
             raise InputError(f"{view.topic.name} names no tf frame; use --trajectory instead")

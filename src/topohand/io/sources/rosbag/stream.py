@@ -16,7 +16,6 @@ from topohand.io.sources.rosbag.cameras import RecordedCameras
 from topohand.io.sources.rosbag.choice import choose_views, image_names
 from topohand.io.sources.rosbag.reader import Bag, open_bag, stamp_of
 from topohand.io.sources.rosbag.realsense import depth_scales
-from topohand.io.sources.rosbag.transforms import Transforms
 from topohand.io.sources.stream import RawFrame, RawFrames, Stream
 from topohand.io.sources.time_sync import paired_by_time
 
@@ -55,7 +54,7 @@ def bag_stream(
             views = choose_views(bag, color_topic, depth_topic, given)
             color, depth = (view.topic.name if view else None for view in views)
             passed_over[:] = [name for name in image_names(bag) if name not in (color, depth)]
-            cameras = RecordedCameras(*views, Transforms(bag), given)
+            cameras = RecordedCameras(bag, *views, given)
             scale_of = depth_scales(bag, depth or "")
             for time, rgb, distances in _paired(bag, color, depth):
                 shot = rgb or distances

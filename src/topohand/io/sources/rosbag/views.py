@@ -1,7 +1,8 @@
 """Each image topic's lens and place, from the camera_info that belongs to it."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from topohand.camera import Camera
 from topohand.errors import error_context
 from topohand.io.ros_messages import camera_from, matrix_of
-from topohand.io.sources.rosbag.reader import REALSENSE_TOPIC, Bag, frame_of
+from topohand.io.sources.rosbag.reader import REALSENSE_TOPIC, Bag, frame_of, stamp_of
 from topohand.io.sources.rosbag.realsense import recorded_lens, recorded_pose
 from topohand.io.sources.rosbag.topics import ImageTopic, role_in
 
@@ -24,6 +25,7 @@ class View:
     """Empty if neither its images nor its camera_info name one."""
     view_from_frame: np.ndarray = field(default_factory=lambda: np.eye(4))
     """For cameras that share a frame, as a stereo pair's share the left one's once rectified."""
+    info_topic: str | None = None
 
 
 def view_of(bag: Bag, topic: ImageTopic, topics: list[ImageTopic]) -> View:
@@ -37,7 +39,34 @@ def view_of(bag: Bag, topic: ImageTopic, topics: list[ImageTopic]) -> View:
     with error_context(name):
         camera = camera_from(info := bag.first(name), topic.is_rectified, topic.size)
     frame = topic.frame or frame_of(info)
-    return View(topic, camera, frame, _view_from_frame(info, topic.is_rectified))
+    return View(topic, camera, frame, _view_from_frame(info, topic.is_rectified), name)
+
+
+def views_over_time(bag: Bag, view: View | None) -> Callable[[float], View | None]:
+    """For each frame's time in turn. A region of interest may move about the sensor."""
+    first = bag.first(view.info_topic) if view and view.info_topic else None
+    # Following a topic costs another pass through the file, which a whole image is spared.
+    if not (view and view.info_topic and first and _is_partial(first)):
+        return lambda _: view
+    topic, name, messages = view.topic, view.info_topic, bag.messages(view.info_topic)
+    ahead, region, current = next(messages, None), first.roi, view
+
+    def at(time: float) -> View:
+        nonlocal ahead, region, current
+        while ahead and (stamp_of(info := ahead[1]) or ahead[0]) <= time:
+            if info.roi != region:
+                with error_context(name):
+                    camera = camera_from(info, topic.is_rectified, topic.size)
+                region, current = info.roi, replace(current, camera=camera)
+            ahead = next(messages, None)
+        return current
+
+    return at
+
+
+def _is_partial(info: Any) -> bool:
+    whole = (0, 0), (info.width, info.height)
+    return hasattr(info, "roi") and (info.roi.width, info.roi.height) not in whole
 
 
 def _info_topic(bag: Bag, topic: ImageTopic, topics: list[ImageTopic]) -> str | None:
