@@ -14,12 +14,12 @@ from PIL import Image
 
 from tests.support import staging
 from tests.support.containers import Recorder, write_video
-from topohand import Camera, Source, read_results
+from topohand import Camera, HandTracker, Source, read_results, write_results
 from topohand.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-QUICK_COMMANDS = ("predict", "view", "synth")
+QUICK_COMMANDS = ("predict", "view", "convert", "synth")
 
 
 def blocks(language):
@@ -62,6 +62,7 @@ def files(tmp_path_factory, frames):
     for name in ("clip.mp4", "clip.mov"):
         write_video(folder / name, [color for _, color, _ in frames])
     lens = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy")}
+    write_results(HandTracker().predict(folder / "episode.mcap"), folder / "hands.parquet")
     (folder / "camera.yaml").write_text(yaml.safe_dump(lens))
     return folder
 
@@ -76,7 +77,6 @@ def in_users_folder(files, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("page", "code"), blocks("python"), ids=[x for x, _ in blocks("python")])
 def test_python_examples_run(in_users_folder, frames, capfd, page, code):
-    main(["predict", "episode.mcap", "--out", "hands.parquet"])
     exec(code, {"your_frames": lambda: frames, "__name__": "__main__"})
     assert capfd.readouterr().out.strip() not in ("", "{}")
 

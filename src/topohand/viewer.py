@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from topohand.camera import Camera
 from topohand.errors import InputError, needs_extra
 from topohand.geometry import vertex_normals
 from topohand.geometry.box import BOX
-from topohand.geometry.skeleton import HAND
+from topohand.geometry.skeleton import HAND, Skeleton
 from topohand.hand import Hand
 from topohand.images.frame import Frame
 from topohand.io.atomic import atomic_write
@@ -30,13 +31,13 @@ _CAMERA, _IMAGE = "world/camera", "world/camera/picture"
 
 
 @contextmanager
-def viewing(out: Path | None) -> Iterator["Viewer"]:
+def viewing(out: Path | None, meshes: bool = True) -> Iterator["Viewer"]:
     """Saves to `out`, or else opens a window."""
     if out and out.suffix.lower() != ".rrd":
         raise InputError(f"{out}: give --out a file ending in .rrd")
     if not out and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         raise InputError("there is no screen for a window; save to a file with --out FILE.rrd")
-    with _saving(out) if out else nullcontext() as file, closing(Viewer(file)) as viewer:
+    with _saving(out) if out else nullcontext() as file, closing(Viewer(file, meshes)) as viewer:
         yield viewer
 
 
@@ -61,7 +62,8 @@ def _saving(path: Path) -> Iterator[str]:
 
 
 class Viewer:
-    def __init__(self, file: str | None) -> None:
+    def __init__(self, file: str | None, meshes: bool) -> None:
+        self._meshes, self._has_begun = meshes, False
         self._stream, self._shown = rr.RecordingStream("topohand"), set[str]()
         self._start: float | None = None
         views = layout.Horizontal(
@@ -77,32 +79,35 @@ class Viewer:
         self._stream.flush()
         self._stream.disconnect()
 
-    def show(self, frame: Frame, row: Row) -> None:
-        image = frame.color or frame.depth
-        assert image
-        camera = image.camera
-        if row.frame == 0:
-            is_upright = camera.world_from_camera is not None
-            axes = rr.ViewCoordinates.RIGHT_HAND_Z_UP if is_upright else rr.ViewCoordinates.RDF
+    def show(self, frame: Frame | None, row: Row) -> None:
+        """Saved results come without a frame, and older ones without a camera."""
+        image = frame and (frame.color or frame.depth)
+        camera = image.camera if image else row.calibration
+        pose = camera.world_from_camera if camera else None
+        if not self._has_begun:
+            axes = rr.ViewCoordinates.RDF if pose is None else rr.ViewCoordinates.RIGHT_HAND_Z_UP
             self._stream.log("world", axes, static=True)
+            self._has_begun = True
         self._stream.set_time("frame", sequence=row.frame)
         if row.time is not None:
             self._start = row.time if self._start is None else self._start
             self._stream.set_time("time", duration=row.time - self._start)
 
-        pose = np.eye(4) if camera.world_from_camera is None else camera.world_from_camera
-        self._stream.log(
-            _CAMERA,
-            rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]),
-            rr.Pinhole(
-                image_from_camera=camera.matrix(),
-                resolution=image.values.shape[1::-1],
-                image_plane_distance=0.1,
-            ),
-        )
-        things = _images(frame)
+        if camera:
+            pose = np.eye(4) if pose is None else pose
+            size = camera.width or 2 * camera.cx + 1, camera.height or 2 * camera.cy + 1
+            self._stream.log(
+                _CAMERA,
+                rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]),
+                rr.Pinhole(
+                    image_from_camera=camera.matrix(),
+                    resolution=image.values.shape[1::-1] if image else size,
+                    image_plane_distance=0.1,
+                ),
+            )
+        things = _images(frame) if frame else {}
         for hand in row.hands:
-            things |= _hand(hand, camera)
+            things |= _hand(hand if self._meshes else replace(hand, mesh=None), camera)
         for gone in self._shown - things.keys():
             self._stream.log(gone, rr.Clear(recursive=False))
         for name, thing in things.items():
@@ -130,14 +135,21 @@ def _images(frame: Frame) -> dict[str, rr.AsComponents]:
     return things | {"world/points": rr.Points3D(camera.to_world(points), colors=colours)}
 
 
-def _hand(hand: Hand, camera: Camera) -> dict[str, rr.AsComponents]:
-    name, colour, bones = f"hands/{hand.id}", _SIDE_COLOURS[hand.side], np.array(HAND.bones)
-    # Rerun's pixel centres lie at halves.
-    pixels = camera.project(camera.from_world(hand.joints)) + 0.5
-    things: dict[str, rr.AsComponents] = {
-        f"world/{name}/skeleton": rr.LineStrips3D(hand.joints[bones], colors=colour, radii=0.002),
-        f"{_IMAGE}/{name}/skeleton": rr.LineStrips2D(pixels[bones], colors=colour),
-    }
+def _hand(hand: Hand, camera: Camera | None) -> dict[str, rr.AsComponents]:
+    name, colour = f"hands/{hand.id}", _SIDE_COLOURS[hand.side]
+    things: dict[str, rr.AsComponents] = {}
+
+    def add_lines(
+        part: str, points: np.ndarray, of: Skeleton, colour: tuple, radius: float
+    ) -> None:
+        bones = np.array(of.bones)
+        things[f"world/{name}/{part}"] = rr.LineStrips3D(points[bones], colors=colour, radii=radius)
+        if camera:
+            # Rerun's pixel centres lie at halves.
+            pixels = camera.project(camera.from_world(points)) + 0.5
+            things[f"{_IMAGE}/{name}/{part}"] = rr.LineStrips2D(pixels[bones], colors=colour)
+
+    add_lines("skeleton", hand.joints, HAND, colour, 0.002)
     if mesh := hand.mesh:
         things[f"world/{name}/mesh"] = rr.Mesh3D(
             vertex_positions=mesh.vertices,
@@ -146,8 +158,5 @@ def _hand(hand: Hand, camera: Camera) -> dict[str, rr.AsComponents]:
             albedo_factor=colour,
         )
     if held := hand.held_object:
-        edges = held.corners[np.array(BOX.bones)]
-        things[f"world/{name}/object"] = rr.LineStrips3D(edges, colors=_BOX_COLOUR, radii=0.001)
-        edges = camera.project(camera.from_world(held.corners))[np.array(BOX.bones)] + 0.5
-        things[f"{_IMAGE}/{name}/object"] = rr.LineStrips2D(edges, colors=_BOX_COLOUR)
+        add_lines("object", held.corners, BOX, _BOX_COLOUR, 0.001)
     return things

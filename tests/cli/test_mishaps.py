@@ -6,6 +6,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -42,7 +43,7 @@ def test_of_two_runs_on_one_output_one_wins_whole_and_the_other_is_told(topohand
         with ThreadPoolExecutor() as other:
             second = other.submit(topohand, "predict", sample, "--out", out).result()
         second.assert_refused(out, "another run")
-        yield type(row)(**vars(row) | {"frame": 1})
+        yield replace(row, frame=1)
 
     write_results(rows(), out)
     assert [row.frame for row in read_results(out)] == [0, 1]
@@ -61,7 +62,7 @@ def test_results_do_not_replace_the_labels_of_their_input(topohand, sample, give
         assert (sample / name).read_bytes() == before
 
 
-@pytest.mark.parametrize("suffix", ["json", "npz", "parquet", "glb", "obj"])
+@pytest.mark.parametrize("suffix", ["json", "npz", "parquet", "csv", "bvh", "glb", "obj"])
 def test_results_replace_results(topohand, sample, suffix):
     for _ in range(2):
         assert topohand("predict", sample, "--out", sample / f"hands.{suffix}").status == 0

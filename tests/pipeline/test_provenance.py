@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.containers import write_video
+from tests.support.containers import Recorder, write_video
 from topohand import Camera, InputError, predict_many, read_results
 from topohand.io.atomic import one_writer
 from topohand.pipeline import provenance
@@ -19,16 +18,7 @@ from topohand.pipeline import provenance
 GREY = np.full((48, 64, 3), 128, np.uint8)
 CAMERA = Camera(60, 60, 31.5, 23.5)
 
-
-@pytest.fixture(autouse=True)
-def _in_this_process(tmp_path, monkeypatch):
-    def in_turn(work, jobs, workers):
-        with ThreadPoolExecutor(1) as pool:
-            futures = [pool.submit(work, job) for job in jobs]
-        yield from zip(jobs, (x.exception() or x.result() for x in futures), strict=True)
-
-    monkeypatch.setattr("topohand.pipeline.batch.on_processes", in_turn)
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def record(folder, frames):
@@ -127,6 +117,17 @@ def test_a_file_of_unknown_origin_is_kept(topohand):
     shutil.rmtree("out/.topohand")
     assert "not known to come from" in run("in")
     assert len(rows()) == 2
+
+
+def test_a_batch_names_a_bags_other_camera_and_a_recording_without_hands(topohand):
+    Path("in").mkdir()
+    bag = Recorder(Path("in/a.mcap"))
+    for topic in ("/front/image_raw", "/side/image_raw"):
+        bag.image(topic, 0, GREY)
+    bag.save()
+    said = topohand("predict", "in", "--out", "out", "--color-topic", "/front/image_raw").err
+    assert "a.mcap: Found hands in 0 of 1 frames." in said
+    assert "Passed over 1: a.mcap/side/image_raw." in said
 
 
 def test_a_run_that_dies_before_noting_its_result_is_made_again(monkeypatch):

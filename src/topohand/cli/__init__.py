@@ -14,7 +14,8 @@ from topohand.errors import complaint, needs_extra
 _COMMANDS = {
     "demo": "run on a bundled sample and write an image",
     "predict": "find the hands in images, recordings or a live camera",
-    "view": "show them in Rerun",
+    "view": "show them, or saved results, in Rerun",
+    "convert": "write saved results in another format",
     "synth": "render a labelled set of colour and depth frames",
     "train": "train a network on renders, photos or a benchmark",
     "ablate": "train and tabulate the rows of the papers' ablations",

@@ -20,7 +20,7 @@ class Predict(InputFlags, Job):
     """Find the hands in images, a recording or a live camera, and write a row for each frame."""
 
     format: BatchFormat = "jsonl"
-    """Of the files in an --out folder."""
+    """Of the files in an --out folder. With lerobot, the folder is one dataset."""
     workers: int | None = None
     """Recordings at once, for an --out folder. By default, one for each core."""
     cluster: str | None = None
@@ -31,7 +31,8 @@ def main(arguments: list[str]) -> None:
     flags = (tyro.conf.FlagCreatePairsOff,)
     options = tyro.cli(Predict, prog="topohand predict", args=arguments, config=flags)
     out = None if str(options.out) in _STANDARD_OUTPUT else options.out
-    if out and out.suffix.lower() not in FORMATS and (out.is_dir() or not out.suffix):
+    is_folder = out and (out.is_dir() or not out.suffix or options.format == "lerobot")
+    if out and out.suffix.lower() not in FORMATS and is_folder:
         _predict_many(options)
     elif options.cluster or options.workers is not None or options.format != "jsonl":
         raise InputError(
@@ -54,6 +55,8 @@ def _predict_many(options: Predict) -> None:
         bar.update()
         if outcome.error:
             bar.write(f"topohand: {outcome.error}", sys.stderr)
+        if outcome.warning:
+            bar.write(f"{outcome.input}: {outcome.warning}", sys.stderr)
 
     given = dict(vars(options))
     with tqdm(unit=" recordings", disable=None, leave=False) as bar:

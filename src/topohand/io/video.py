@@ -35,6 +35,7 @@ _LONGEST_DELAY = 64
 """Packets that a decoder may take in before it gives the frame of the first."""
 _TICK = Fraction(1, 1000)
 """Seconds."""
+_SEEKABLE = {"g": "4", "bf": "0"}
 _ENCODERS = {
     ".mp4": ("libx264", {"preset": "veryfast", "crf": "20"}, {"movflags": "faststart"}),
     ".webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"}, {}),
@@ -134,15 +135,21 @@ def _as_shown(frame: av.VideoFrame, aspect: float, threaded: bool) -> np.ndarray
 
 
 @contextmanager
-def writing_video(path: Path, threaded: bool) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Yields the function that adds an RGB image at a time. All take the size of the first."""
+def writing_video(
+    path: Path, threaded: bool, fps: int | None = None
+) -> Iterator[Callable[[np.ndarray, float], None]]:
+    """Yields the function that adds an RGB image at a time. All take the size of the first.
+
+    With `fps` it is for training: times are exact multiples of a frame's, and any is quick to seek.
+    """
     suffix = path.suffix.lower()
     codec, settings, layout = _ENCODERS[suffix]
+    unit, settings = (Fraction(1, fps), settings | _SEEKABLE) if fps else (_TICK, settings)
     with (
         atomic_path(path) as partial,
         av.open(f"file:{partial}", "w", suffix[1:], container_options=layout) as container,
     ):
-        stream = container.add_stream(codec, 30, settings, time_base=_TICK)
+        stream = container.add_stream(codec, fps or 30, settings, time_base=unit)
         assert isinstance(stream, av.VideoStream)
         encoder = stream.codec_context
         encoder.pix_fmt, encoder.thread_count = "yuv420p", 0 if threaded else 1
@@ -155,8 +162,8 @@ def writing_video(path: Path, threaded: bool) -> Iterator[Callable[[np.ndarray, 
             if tick < 0:
                 encoder.height, encoder.width = (side + side % 2 for side in image.shape[:2])
             frame = av.VideoFrame.from_ndarray(image, "rgb24")
-            frame.pts = tick = max(round(clock.advance(seconds).elapsed / _TICK), tick + 1)
-            frame.time_base = _TICK
+            frame.pts = tick = max(round(clock.advance(seconds).elapsed / unit), tick + 1)
+            frame.time_base = unit
             container.mux(stream.encode(frame))
 
         try:

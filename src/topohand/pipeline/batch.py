@@ -15,24 +15,26 @@ from topohand.io.results.formats import FORMATS
 from topohand.io.results.json_lines import as_json
 from topohand.io.results.schema import CAMERA
 from topohand.io.sources.recordings import find_recordings
+from topohand.io.sources.source import is_bag
 from topohand.pipeline.executors import on_cluster, on_processes
+from topohand.pipeline.follow import Summary
 from topohand.pipeline.job import BatchFormat, Job
 from topohand.pipeline.provenance import Fingerprint, Provenance, Settings
 
 _NOT_SETTINGS = ("input", "out", "overlay", "device", "compiled")
 """They do not change a recording's rows."""
 
-Status = Literal["finished", "already done", "failed", "passed over"]
-
 
 @dataclass(frozen=True)
 class Outcome:
     input: Path
-    status: Status
-    """What is "passed over" is part of no recording."""
+    status: Literal["finished", "already done", "failed", "passed over"]
+    """What is "passed over" is a file that no recording reads, or a bag's other camera."""
     out: Path | None = None
     """The results file, if it is whole and up to date."""
     error: str | None = None
+    warning: str | None = None
+    """For a recording in which hardly any frame has a hand."""
 
 
 def predict_many(
@@ -50,7 +52,7 @@ def predict_many(
     A recording that fails does not stop the others: look at each outcome's `status`.
 
     Args:
-        format: The files' suffix, without its dot.
+        format: The files' suffix, without its dot; or "lerobot", for one dataset of them all.
         workers: Processes; by default one for each core, or one for a GPU.
         cluster: The address of a Dask scheduler, whose workers then take the recordings.
         progress: Called with each recording's outcome as it comes, and the number of recordings.
@@ -62,21 +64,33 @@ def predict_many(
     found, passed_over = find_recordings(root, {x for x in (out, shared.overlay) if x} - {root})
     if not found:
         raise InputError(f"{root}: holds no recordings; give a folder of videos, bags or clips")
-    jobs, settings = [_job(shared, x, out, format) for x in found], _settings(shared)
+    settings, dataset = _settings(shared), None
+    if format == "lerobot":
+        from topohand.pipeline.episodes import Dataset
+
+        dataset = Dataset(out, settings)
+        jobs = dataset.episode_jobs([_job(shared, x, dataset.results, "parquet") for x in found])
+    else:
+        jobs = [_job(shared, x, out, format) for x in found]
     for job in jobs:
-        for output in _outputs(job):
+        for output in job.outputs():
             Provenance(output).check_settings(settings)
 
     work, outcomes = partial(_bring_up_to_date, settings=settings), {}
+    unread = [root / name for name in passed_over]
     workers = workers or (1 if shared.device == "cuda" else None)
     with closing(
         on_cluster(work, jobs, cluster) if cluster else on_processes(work, jobs, workers)
     ) as results:
         for job, result in results:
             outcomes[job.input] = _outcome(job, result)
+            if isinstance(result, Summary) and is_bag(job.input):
+                unread += [job.input / topic.lstrip("/") for topic in result.passed_over]
             if progress:
                 progress(outcomes[job.input], len(jobs))
-    return [*(outcomes[x] for x in found), *(Outcome(root / x, "passed over") for x in passed_over)]
+    if dataset:
+        dataset.build()
+    return [*(outcomes[x] for x in found), *(Outcome(x, "passed over") for x in unread)]
 
 
 def _absolute(job: Job) -> Job:
@@ -99,6 +113,8 @@ def _check(job: Job, out: Path, format: str, workers: int | None) -> None:
         raise InputError(f"{root}: {cause}; give a folder of recordings")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is no folder; give one, or a file in {', '.join(FORMATS)}")
+    if format == "lerobot" and out in (root, *root.parents):
+        raise InputError(f"{out}: holds the inputs; give the dataset a folder of its own")
     if format not in (known := get_args(BatchFormat)):
         raise InputError(f"--format must be one of {', '.join(known)}, not {format!r}")
     if workers is not None and workers < 1:
@@ -118,10 +134,6 @@ def _job(shared: Job, recording: Path, out: Path, format: str) -> Job:
     return replace(shared, input=recording, out=out / f"{name}.{format}", overlay=overlay)
 
 
-def _outputs(job: Job) -> list[Path]:
-    return [output for output in (job.out, job.overlay) if output]
-
-
 def _settings(job: Job) -> Settings:
     """Those that differ from the defaults; a camera or a file by its content."""
     settings = {}
@@ -135,27 +147,32 @@ def _settings(job: Job) -> Settings:
     return settings
 
 
-def _bring_up_to_date(job: Job, settings: Settings) -> Status:
+def _bring_up_to_date(job: Job, settings: Settings) -> Summary | None:
+    """None if it already was."""
     assert job.out
     with one_writer(job.out):
-        notes = [*map(Provenance, _outputs(job))]
-        files = [place for place in job.source().stream.places if place.is_file()]
+        notes = [*map(Provenance, job.outputs())]
+        source = job.source(threaded=False)
+        files = [place for place in source.stream.places if place.is_file()]
         input = Fingerprint.of(job.input, files, notes[0].input)
         # Every note is asked, since any may refuse.
         is_current = [note.is_current(job.input, input, settings) for note in notes]
         if all(is_current):
-            return "already done"
+            return None
         for note in notes:
             note.begin(job.input, input, settings)
-        job.run(threaded=False)
+        summary = job.run(source=source)
         for note in notes:
             note.finish()
-    return "finished"
+    return summary
 
 
-def _outcome(job: Job, result: Status | Exception) -> Outcome:
-    if not isinstance(result, Exception):
-        return Outcome(job.input, result, job.out)
+def _outcome(job: Job, result: Summary | Exception | None) -> Outcome:
+    if result is None:
+        return Outcome(job.input, "already done", job.out)
+    if isinstance(result, Summary):
+        warning = result.findings() if result.are_hands_rare else None
+        return Outcome(job.input, "finished", job.out, warning=warning)
     cause = complaint(result) or f"its worker failed ({result!r})"
     named = cause if str(job.input) in cause else f"{job.input}: {cause}"
     return Outcome(job.input, "failed", error=named)

@@ -1,7 +1,7 @@
 """What to do with one input, and doing it."""
 
 import sys
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,11 @@ from topohand.io.results.json_lines import write_line
 from topohand.io.results.schema import Row
 from topohand.io.sources.folders import streams_in
 from topohand.io.sources.source import Source
-from topohand.pipeline.follow import Watch, follow
+from topohand.pipeline.follow import Summary, Watch, Write, follow
 from topohand.pipeline.overlay import Overlay
 from topohand.tracker import Device, HandTracker
 
-BatchFormat = Literal["jsonl", "npz", "parquet", "glb"]
+BatchFormat = Literal["jsonl", "npz", "parquet", "csv", "bvh", "glb", "lerobot"]
 
 
 @dataclass(frozen=True)
@@ -125,20 +125,20 @@ class Job(InputOptions):
     mesh: bool = False
     """Give each hand a mesh."""
     out: Path | None = None
-    """In place of standard output: .jsonl, .npz, .parquet, .glb or .obj; or a folder, with a file
-    for each recording under INPUT."""
+    """In place of standard output: .jsonl, .npz, .parquet, .csv, .bvh, .glb or .obj; or a folder,
+    with a file for each recording under INPUT."""
     overlay: Path | None = None
     """Draw the hands: to an image, a folder of them, or a video in .mp4 or .webm."""
 
-    def run(self, watch: Watch | None = None, threaded: bool = True) -> str:
-        """Returns a summary. Outputs that cannot be written are refused before any work is done."""
-        source, out = self.source(threaded), self.out
-        overlay = Overlay(self.overlay, source) if self.overlay else None
-        self.protect_inputs(source, [*filter(None, [out]), *(overlay.paths() if overlay else ())])
+    def run(self, watch: Watch | None = None, source: Source | None = None) -> Summary:
+        """Outputs that cannot be written are refused before any work is done."""
+        source, out = source or self.source(), self.out
+        self.protect_inputs(source, self.outputs())
+        pictures = self.picture_writers(source)
         needs_mesh = format_of(out).needs_mesh if out else False
         if out and self._may_belong_to_input(out) and holds_other_data(out):
             raise InputError(f"{out}: holds other data than results; write them somewhere else")
-        tracker = self.tracker(self.mesh or needs_mesh, None if threaded else 1)
+        tracker = self.tracker(self.mesh or needs_mesh, None if source.threaded else 1)
         # The rows are the last to finish.
         with ExitStack() as opened:
             write_row = (
@@ -148,14 +148,23 @@ class Job(InputOptions):
                 if out
                 else partial(write_line, sys.stdout.buffer, objects=self.objects)
             )
-            draw = opened.enter_context(overlay.drawing()) if overlay else None
+            drawers = [*map(opened.enter_context, pictures)]
 
             def write(frame: Frame, row: Row) -> None:
-                if draw:
+                for draw in drawers:
                     draw(frame, row)
                 write_row(row)
 
             return follow(tracker, source, write, watch)
+
+    def outputs(self) -> list[Path]:
+        return [output for output in (self.out, self.overlay) if output]
+
+    def picture_writers(self, source: Source) -> list[AbstractContextManager[Write]]:
+        if not self.overlay:
+            return []
+        self.protect_inputs(source, (overlay := Overlay(self.overlay, source)).named)
+        return [overlay.drawing()]
 
     def _may_belong_to_input(self, file: Path) -> bool:
         """As its labels, poses and calibrations do, though they are not read."""

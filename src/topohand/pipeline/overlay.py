@@ -1,16 +1,15 @@
 """Draws one input's hands: to an image, a folder of images or a video."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from topohand.errors import InputError
-from topohand.images.frame import Frame
 from topohand.io.images import FORMATS, is_drawing, write_image
-from topohand.io.results.schema import Row
 from topohand.io.sources.folders import VIDEO_SUFFIXES
 from topohand.io.sources.source import Source
+from topohand.pipeline.follow import Write
 
 _VIDEOS = (".mp4", ".webm")
 _STILLS_A_SECOND = 2
@@ -28,19 +27,16 @@ class Overlay:
         if self._suffix in FORMATS and source.stream.count != 1:
             raise InputError(f"{place}: holds one frame; give --overlay a folder or a video")
         origins = source.stream.origins if self._is_folder else ()
-        self._named = [
+        self.named = [
             place / (x.name if x.suffix.lower() == ".png" else f"{x.name}.png") for x in origins
         ]
-
-    def paths(self) -> list[Path]:
-        """Those that are known in advance."""
-        return [self._place, *self._named]
+        """In a folder, the images of frames that have files of their own."""
 
     @contextmanager
-    def drawing(self) -> Iterator[Callable[[Frame, Row], None]]:
+    def drawing(self) -> Iterator[Write]:
         from topohand.draw import overlay
 
-        for path in self._named:
+        for path in self.named:
             _check_is_overlay(path)
         if self._suffix not in _VIDEOS:
             yield lambda frame, row: write_image(
@@ -56,8 +52,8 @@ class Overlay:
             )
 
     def _image_path(self, index: int) -> Path:
-        if self._named or not self._is_folder:
-            return self._named[index] if self._named else self._place
+        if self.named or not self._is_folder:
+            return self.named[index] if self.named else self._place
         _check_is_overlay(path := self._place / f"{index:06d}.png")
         return path
 

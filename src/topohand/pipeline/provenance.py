@@ -62,6 +62,18 @@ class Provenance:
     def input(self) -> Fingerprint | None:
         return self._note.input if self._note else None
 
+    @property
+    def recording(self) -> Path | None:
+        """What the output was made from, if it was finished."""
+        return Path(os.fsdecode(self._note.recording)) if self._note and self._note.output else None
+
+    def is_altered(self) -> bool:
+        """Whether something else has written the output."""
+        if not self._note:
+            return self._output.exists()
+        made = self._note.output
+        return bool(made and Fingerprint.of(self._output, known=made).content != made.content)
+
     def check_settings(self, settings: Settings) -> None:
         earlier = self._note.settings if self._note else settings
         if changed := [x for x in settings | earlier if settings.get(x) != earlier.get(x)]:
@@ -75,9 +87,7 @@ class Provenance:
         if not self._output.exists():
             return False
         self.check_settings(settings)
-        note = self._note
-        output = Fingerprint.of(self._output, known=note.output if note else None)
-        if not note or (note.output and note.output.content != output.content):
+        if not (note := self._note) or self.is_altered():
             raise InputError(f"{self._output}: is not known to come from this recording; {_REMEDY}")
         owner, is_same = Path(os.fsdecode(note.recording)), note.input.content == input.content
         if not is_same and owner != recording:
@@ -85,6 +95,7 @@ class Provenance:
         if not (is_same and note.output):
             return False
         # The files may have been moved or touched. A copy of the recording takes nothing over.
+        output = Fingerprint.of(self._output, known=note.output)
         renewed = _Note(bytes(recording), input, settings, output)
         if renewed != note and (owner == recording or not owner.exists()):
             self._save(renewed)

@@ -291,3 +291,20 @@ def test_view_saves_a_file(topohand, tmp_path):
     assert topohand("view", path, *CAMERA, "--fps", 30, "--out", tmp_path / "a.rrd").status == 0
     assert len(logged(tmp_path / "a.rrd")["/world/hands/0/mesh", "Mesh3D:vertex_positions"]) == 2
     topohand("view", path, *CAMERA, "--out", path).assert_refused("one of the inputs")
+
+
+def test_view_shows_saved_results_alone_or_on_their_recording(topohand, tmp_path, rows):
+    depth, out = np.full((480, 640), 700, np.uint16), tmp_path / "a.rrd"
+    np.save(recording := tmp_path / "a.npy", [depth + index for index in range(5)])
+    camera = replace(staging.CAMERA, world_from_camera=_MOVED)
+    saved = [replace(row, source="a.npy", calibration=camera) for row in rows[3:]]
+    saved, wrist = write(tmp_path / "a.npz", saved), rows[4].hands[0].joints[0]
+    skeleton = f"/world/hands/{rows[4].hands[0].id}/skeleton", "LineStrips3D:strips"
+    for results in (write(tmp_path / "old.jsonl", [replace(rows[4], calibration=None)]), saved):
+        assert topohand("view", results, "--out", out).status == 0
+        assert logged(out)[skeleton][4][0][0] == pytest.approx(wrist, abs=1e-6)
+    assert topohand("view", saved, "--recording", recording, "--out", out).status == 0
+    points = logged(out)["/world/points", "Points3D:positions"]
+    assert {frame: x[0][2] for frame, x in points.items()} == pytest.approx({3: 2.703, 4: 2.704})
+    other = recording.rename(tmp_path / "b.npy")
+    topohand("view", saved, "--recording", other, "--out", out).assert_refused(other, "a.npy")

@@ -46,6 +46,8 @@ FORMATS = {
     ".json": _JSON_LINES,
     ".npz": Format(rb"hand_frame\.npy", "npz:write_npz", "npz:read_npz"),
     ".parquet": Format(b"wrist_pose", "parquet:write_parquet", "parquet:read_parquet"),
+    ".csv": Format(b"frame,source,time,camera,id,side,", "table:write_csv"),
+    ".bvh": Format(b"ROOT topohand", "bvh:write_bvh", needs_hand=True, holds_stills=False),
     ".glb": _meshes("meshes:write_glb", holds_stills=False),
     ".obj": _meshes("meshes:write_obj", holds_stills=False, holds_clip=False),
 }

@@ -11,7 +11,7 @@ from topohand.hand import Hand, HeldObject, Mesh
 
 FORMAT_VERSION = 1
 """Fields may be added within a version: a file without one opens with its default."""
-_DECIMALS = 6
+DECIMALS = 6
 """A micrometre, for the numbers that files keep in 32 bits."""
 
 RowDict = dict[str, Any]
@@ -59,7 +59,7 @@ class Field:
 
     def dump(self, value: Any) -> Any:
         if self.dtype == "f4":
-            value = np.asarray(value, float).round(_DECIMALS)
+            value = np.asarray(value, float).round(DECIMALS)
         return np.ascontiguousarray(value) if self.shape else np.asarray(value).item()
 
     def load(self, value: Any) -> Any:
