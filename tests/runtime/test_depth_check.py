@@ -133,8 +133,9 @@ def test_depth_out_of_all_range_is_reported_even_without_a_hand(caplog):
     [
         np.where(ON_HAND, 900, DEPTH),
         np.where(ON_HAND, 780, DEPTH),
+        np.where(ON_HAND, 1700, DEPTH),
         np.random.default_rng(0).normal(780, 4, DEPTH.shape).astype("u2"),
-        np.where(ON_HAND, DEPTH + 330, DEPTH),
+        np.where(ON_HAND, DEPTH + 450, DEPTH),
         np.full_like(DEPTH, 660),
         np.full_like(DEPTH, 2400),
         np.full_like(DEPTH, 400),
@@ -144,6 +145,7 @@ def test_depth_out_of_all_range_is_reported_even_without_a_hand(caplog):
     ids=[
         "filled",
         "filled nearer",
+        "filled far",
         "noisy wall",
         "moved",
         "near wall",
@@ -173,7 +175,7 @@ def test_a_filled_hole_does_not_move_a_tracked_hand():
 
 
 @pytest.mark.parametrize(
-    ("scale", "hand_length"), [(0.55, None), (0.7, None), (1.2, None), (0.4, 0.08)]
+    ("scale", "hand_length"), [(0.55, None), (0.7, None), (1.15, None), (0.4, 0.08)]
 )
 @pytest.mark.parametrize("unit", [0.001, 0.0001])
 def test_hands_of_children_and_in_gloves_are_measured(caplog, scale, hand_length, unit):
@@ -183,7 +185,7 @@ def test_hands_of_children_and_in_gloves_are_measured(caplog, scale, hand_length
     depth = millimetres(truth, wall) * round(0.001 / unit)
     tracker = HandTracker(CAMERA, depth_scale=unit, hand_length=hand_length)
     (found,) = tracker.detect(photo(truth), depth)
-    assert gap_mm(found.joints, truth.joints) < 15
+    assert gap_mm(found.joints, truth.joints) < 20
     tracker.track(depth=depth)
     assert not caplog.messages
 

@@ -56,7 +56,9 @@ def fuse_depth(estimate: HandEstimate, image: DepthImage, weights: ModelSet) -> 
     scales = (surface + _FLESH) / probes[:, 2]
     read = (surface > 0) & ~_hidden(probes)
     shortest, longest = plausible_lengths(estimate.length)
-    usable = read & (scales > shortest / estimate.length) & (scales < longest / estimate.length)
+    largest_scale = longest / estimate.length * (1 + estimate.size_error)
+    # Readings a little past the limit stay, or a large hand would be placed by its nearest parts.
+    usable = read & (scales > shortest / estimate.length) & (scales < 1.2 * largest_scale)
     if usable.sum() < _FEWEST_READINGS:
         return estimate
 
@@ -66,7 +68,7 @@ def fuse_depth(estimate: HandEstimate, image: DepthImage, weights: ModelSet) -> 
     likeliest = (support * np.exp(-((np.log(scales) / _LENGTH_SPREAD) ** 2) / 2)).argmax()
     # Behind a child's hand, the table may lie just where an adult's hand would.
     for best in dict.fromkeys([likeliest, support.argmax()]):
-        if support[best] < _FEWEST_READINGS - 1:
+        if support[best] < _FEWEST_READINGS - 1 or scales[best] > largest_scale:
             continue
         scale, agrees = scales[best], agreement[best] > math.exp(-2)
         joints, residuals = estimate.joints * scale, (scales - scale) * probes[:, 2]
@@ -94,11 +96,14 @@ def presence_in_depth(estimate: HandEstimate, image: DepthImage, weights: ModelS
     return estimate_hand(weights.depth.estimator, image, roi).presence_logit
 
 
-def share_on_surface(estimate: HandEstimate, image: DepthImage) -> float:
-    """Of the visible points on its bones, the share that lie just under the measured surface."""
+def share_on_skin(estimate: HandEstimate, image: DepthImage) -> float:
+    """The share of its visible bones that lie just under the surface; 0 if that is a plane."""
     probes = _PROBES @ estimate.joints
-    gaps = image.sample(*image.camera.project(probes).T) + _FLESH - probes[:, 2]
-    return float((abs(gaps[~_hidden(probes)]) < 2 * _AGREEMENT).mean())
+    surface = image.sample(*image.camera.project(probes).T)
+    visible = ~_hidden(probes)
+    fits = visible & (abs(surface + _FLESH - probes[:, 2]) < 2 * _AGREEMENT)
+    is_skin = fits.any() and _relief(probes[fits], surface[fits]) > _LEAST_RELIEF
+    return float(fits.sum() / visible.sum()) if is_skin else 0.0
 
 
 def _logit_needed(scale: float, support: float, relief: float) -> float | None:

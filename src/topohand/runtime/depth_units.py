@@ -17,7 +17,7 @@ from topohand.runtime.depth_fusion import (
     fuse_depth,
     plausible_lengths,
     presence_in_depth,
-    share_on_surface,
+    share_on_skin,
 )
 from topohand.runtime.estimate import HandEstimate
 from topohand.runtime.networks import ModelSet
@@ -67,9 +67,9 @@ def _by_color(frame: Frame, hands: list[HandEstimate], weights: ModelSet) -> Sca
 
     def is_seen(hand: HandEstimate, image: DepthImage) -> bool:
         fused = fuse_depth(hand, image, weights)
-        if not fused.is_measured:
+        if not (fused.is_measured and (share := share_on_skin(fused, image))):
             return False
-        needed = _MAY_SHOW_HAND if share_on_surface(fused, image) > _CLOSE_FIT else _SHOWS_HAND
+        needed = _MAY_SHOW_HAND if share > _CLOSE_FIT else _SHOWS_HAND
         return presence_in_depth(fused, image, weights) > needed
 
     for hand in hands:
