@@ -24,13 +24,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 # DATA is a clip of one hand: a folder with color/, depth/ and camera.json. PHOTOS are any further
-# folders of stills. The package is installed as users have it, and not run from the checkout.
+# folders of stills, and RIG a folder of views. The package is installed as users have it.
 benchmark: .venv-benchmark/.ready .venv/.dev
 	$(PEER_BIN)/pip install --quiet --no-deps --force-reinstall .
 	for cores in 0,1 0; do \
 		taskset -c $$cores $(PEER_BIN)/python benchmarks/speed.py "$(DATA)" $(PHOTOS) && \
 		taskset -c $$cores $(PEER_BIN)/python benchmarks/commands.py "$(DATA)" || exit; \
 	done
+	$(if $(RIG),taskset -c 0 $(PEER_BIN)/python benchmarks/rigs.py "$(RIG)")
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/evaluation.py
 	$(BIN)/python benchmarks/gpu.py "$(DATA)"

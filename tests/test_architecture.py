@@ -19,7 +19,7 @@ LAYERS = [
     {"draw", "retargeting"},
     {"io"},
     {"runtime"},
-    {"tracker", "viewer"},
+    {"tracker", "rig_tracker", "viewer"},
     {"pipeline"},
     {"__init__"},
     {"datasets", "evaluation"},

@@ -12,9 +12,10 @@ import tyro
 import yaml
 from PIL import Image
 
-from tests.support import staging
+from tests.support import rigs, staging
 from tests.support.containers import Recorder, write_video
 from topohand import Camera, HandTracker, Source, read_results, write_results
+from topohand.camera.rig_files import RigCamera, write_rig
 from topohand.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -61,6 +62,12 @@ def files(tmp_path_factory, frames):
     Image.fromarray(depth).save(folder / "depth.png")
     for name in ("clip.mp4", "clip.mov"):
         write_video(folder / name, [color for _, color, _ in frames])
+    (folder / "take").mkdir()
+    rig = {"left": RigCamera(rigs.camera_at(0)), "right": RigCamera(rigs.camera_at(45))}
+    write_rig(folder / "rig.json", rig)
+    for name, view in rig.items():
+        image = rigs.seen(staging.photo, [staging.hand()], view.camera)
+        write_video(folder / f"take/{name}.mp4", [image] * 3)
     lens = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy")}
     write_results(HandTracker().predict(folder / "episode.mcap"), folder / "hands.parquet")
     (folder / "camera.yaml").write_text(yaml.safe_dump(lens))

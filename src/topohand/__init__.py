@@ -8,6 +8,7 @@ from topohand.hand import Hand, HeldObject, Mesh
 from topohand.io.results.formats import read_results, write_results
 from topohand.io.results.schema import Row
 from topohand.io.sources.source import Source
+from topohand.rig_tracker import RigTracker
 from topohand.tracker import HandTracker
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ __all__ = [
     "HeldObject",
     "InputError",
     "Mesh",
+    "RigTracker",
     "Row",
     "Source",
     "predict_many",

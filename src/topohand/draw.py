@@ -1,5 +1,6 @@
 """Images for people: colour or shaded depth, with hands over it."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -22,6 +23,7 @@ _NEAR_TINT, _FAR_TINT = np.array([[250, 244, 232], [52, 66, 98]], np.float32)
 _MESH_COLOUR = (150, 200, 235)
 _BOX_COLOUR = (255, 235, 60)
 _SUBPIXEL_BITS = 4
+_TILE_WIDTH, _TILE_HEIGHT = 640, 480
 
 
 def shaded(image: DepthImage) -> RGBArray:
@@ -90,8 +92,11 @@ def draw_mesh(canvas: RGBArray, mesh: Mesh, camera: Camera) -> None:
 
 
 def overlay(frame: Frame, hands: Sequence[Hand]) -> RGBArray:
-    """On the colour, if there is any."""
-    image = frame.color or frame.depth
+    """On the colour, if there is any. A rig's views are tiled."""
+    if len(frame.views) > 1:
+        tiles = [_tile(name, view, hands) for name, view in frame.views.items()]
+        return contact_sheet(tiles, math.ceil(math.sqrt(len(tiles))))
+    image = frame.image
     assert image
     canvas = shaded(image) if isinstance(image, DepthImage) else image.values.copy()
     camera = image.camera
@@ -103,6 +108,20 @@ def overlay(frame: Frame, hands: Sequence[Hand]) -> RGBArray:
         pixels = camera.project(camera.from_world(hand.joints))
         draw_skeleton(canvas, pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
     return canvas
+
+
+def _tile(name: str, view: Frame, hands: Sequence[Hand]) -> RGBArray:
+    """Of one size for every view and frame, as a video needs."""
+    tile = np.zeros((_TILE_HEIGHT, _TILE_WIDTH, 3), np.uint8)
+    if view.image:
+        drawn = overlay(view, [hand for hand in hands if any(map(view.shows, hand.joints))])
+        zoom = min(_TILE_HEIGHT / drawn.shape[0], _TILE_WIDTH / drawn.shape[1])
+        height, width = (max(1, round(zoom * side)) for side in drawn.shape[:2])
+        top, left = (_TILE_HEIGHT - height) // 2, (_TILE_WIDTH - width) // 2
+        fitted = cv2.resize(drawn, (width, height), interpolation=cv2.INTER_AREA)
+        tile[top : top + height, left : left + width] = fitted
+    draw_caption(tile, name, np.zeros(2))
+    return tile
 
 
 def contact_sheet(tiles: Sequence[RGBArray], columns: int) -> RGBArray:

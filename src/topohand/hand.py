@@ -73,6 +73,8 @@ class Hand:
     """`uncertainty` without the doubt in the distance."""
     filled: bool = False
     """The hand was not seen, and is interpolated across a short gap."""
+    views: Float[np.ndarray, "views 21 2"] | None = None
+    """From a rig: `joints` projected into each camera's image, in the order of the views."""
 
 
 def wrist_pose(joints: Float[np.ndarray, "21 3"], is_left: bool) -> Float[np.ndarray, "4 4"]:

@@ -19,7 +19,7 @@ from topohand.hand import Hand
 from topohand.images.frame import Frame
 from topohand.io.mano import read_mano
 from topohand.io.results.schema import Row
-from topohand.io.sources.source import Source
+from topohand.io.sources.source import Frames, Source
 from topohand.io.sources.stream import RawFrame
 from topohand.runtime.batching import BatchingPool, usable_cores
 from topohand.runtime.depth_check import DepthCheck
@@ -27,6 +27,7 @@ from topohand.runtime.estimate import HandEstimate
 from topohand.runtime.held_objects import HeldObjects
 from topohand.runtime.networks import Backend, ModelSet, Network
 from topohand.runtime.reporting import Reporter
+from topohand.runtime.search.interface import HandSearch
 from topohand.runtime.search.rgbd import Search
 from topohand.runtime.tracking.lookahead import look_ahead
 from topohand.runtime.tracking.tracks import Tracks
@@ -124,7 +125,7 @@ class HandTracker:
 
     def detect(self, color: Array | None = None, depth: Array | None = None) -> list[Hand]:
         """The hands in one still, likeliest first. It neither reads nor changes the tracks."""
-        frame = self._depth_check.checked(self._frame(color, depth), is_still=True)
+        frame = self._frame(color, depth, is_still=True)
         return self._detect(self._search(frame), self.camera is not None)
 
     def track(
@@ -138,7 +139,7 @@ class HandTracker:
 
         `world_from_camera` is the pose of a moving camera at this frame.
         """
-        frame = self._depth_check.checked(self._frame(color, depth), is_still=False)
+        frame = self._frame(color, depth, is_still=False)
         if world_from_camera is not None:
             frame = frame.with_camera(world_from_camera=world_from_camera)
         search = self._clip_search(frame)
@@ -154,13 +155,11 @@ class HandTracker:
         self, source: str | PathLike[str] | Source
     ) -> Generator[tuple[Frame, Row], None, None]:
         """`predict`, with each row's images and camera."""
-        source = source if isinstance(source, Source) else Source(source)
+        source = self._source(source)
         self.reset()
-        self._depth_check.source = source.place
         is_shared = source.threaded and source.stream.count != 1
-        with closing(source.frames(self.camera, self.depth_scale)) as frames:
-            checked = ((raw, self._checked(raw, frame)) for raw, frame in frames)
-            for is_still, run in groupby(enumerate(checked), lambda x: x[1][0].time is None):
+        with closing(self._frames(source)) as frames:
+            for is_still, run in groupby(enumerate(frames), lambda x: x[1][0].time is None):
                 if is_still:
                     # Each frame of a clip is cropped by the last, so only stills go side by side.
                     each = self._pool.map if is_shared else map
@@ -172,7 +171,18 @@ class HandTracker:
         """Forget the tracks, to begin another clip."""
         self._tracks = Tracks(self._pool, self.max_hands, self._only_left)
         self._held_objects = HeldObjects(self._object_network)
-        self._depth_check = DepthCheck(self._weights, self.hand_length or AVERAGE_HAND_LENGTH)
+        self._depth_check = self._new_depth_check()
+
+    def _new_depth_check(self) -> DepthCheck:
+        return DepthCheck(self._weights, self.hand_length or AVERAGE_HAND_LENGTH)
+
+    def _source(self, source: str | PathLike[str] | Source) -> Source:
+        return source if isinstance(source, Source) else Source(source)
+
+    def _frames(self, source: Source) -> Frames:
+        self._depth_check.source = source.place
+        with closing(source.frames(self.camera, self.depth_scale)) as frames:
+            yield from ((raw, self._checked(raw, frame)) for raw, frame in frames)
 
     def _still_row(self, index: int, raw: RawFrame, frame: Frame) -> tuple[Frame, Row]:
         search = self._search(frame)
@@ -181,7 +191,7 @@ class HandTracker:
     def _clip_rows(
         self, frames: Iterable[tuple[int, tuple[RawFrame, Frame]]], causal: bool
     ) -> Iterator[tuple[Frame, Row]]:
-        def searches() -> Iterator[tuple[tuple[int, RawFrame], Search, float]]:
+        def searches() -> Iterator[tuple[tuple[int, RawFrame], HandSearch, float]]:
             for index, (raw, frame) in frames:
                 yield (index, raw), self._clip_search(frame), raw.elapsed
 
@@ -199,40 +209,45 @@ class HandTracker:
                 self._check_has_color(frame)
             return self._depth_check.checked(frame, is_still=raw.time is None)
 
-    def _frame(self, color: Array | None, depth: Array | None) -> Frame:
+    def _frame(self, color: Array | None, depth: Array | None, is_still: bool) -> Frame:
         self._check_has_color(frame := Frame.checked(color, depth, self.camera, self.depth_scale))
-        return frame
+        return self._depth_check.checked(frame, is_still)
 
     def _check_has_color(self, frame: Frame) -> None:
-        if self._object_network and not frame.color:
+        if self._object_network and not any(view.color for view in frame.views.values()):
             raise InputError("held objects are found in colour; give the colour image too")
 
-    def _detect(self, search: Search, knows_lens: bool) -> list[Hand]:
+    def _detect(self, search: HandSearch, knows_lens: bool) -> list[Hand]:
         estimates = dict(enumerate(search.find(self.max_hands)))
         return self._hands(search, estimates, HeldObjects(self._object_network), knows_lens)
 
-    def _clip_search(self, frame: Frame) -> Search:
-        if frame.depth:
+    def _clip_search(self, frame: Frame) -> HandSearch:
+        if any(view.depth for view in frame.views.values()):
             # Beside colour, these would otherwise be loaded in the middle of a clip, and stall it.
             _ = self._weights.depth
         return self._search(frame)
 
-    def _search(self, frame: Frame) -> Search:
+    def _search(self, frame: Frame) -> HandSearch:
+        return self._view_search(self._oriented(frame))
+
+    def _oriented(self, frame: Frame) -> Frame:
+        return frame.with_camera(mirrored=True) if self.mirrored else frame
+
+    def _view_search(self, frame: Frame) -> Search:
         hand_length = self.hand_length or AVERAGE_HAND_LENGTH
-        frame = frame.with_camera(mirrored=True) if self.mirrored else frame
         return Search(self._weights, frame, hand_length, self._only_left)
 
     def _hands(
         self,
-        search: Search,
+        search: HandSearch,
         estimates: dict[int, HandEstimate],
         held: HeldObjects,
         knows_lens: bool,
     ) -> list[Hand]:
         self._depth_check.report_unused(search.frame, estimates.values())
-        boxes, camera = held.update(search.frame, estimates), search.frame.camera
+        boxes = held.update(search.frame, estimates)
         return [
-            self._reporter.hand(id, estimate, boxes.get(id), camera, knows_lens)
+            self._reporter.hand(id, estimate, boxes.get(id), search.frame, knows_lens)
             for id, estimate in estimates.items()
         ]
 

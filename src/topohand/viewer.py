@@ -27,7 +27,7 @@ with needs_extra("view"):
 
 _MOST_POINTS = 20_000
 _SIDE_COLOURS, _BOX_COLOUR = {"left": (56, 176, 255), "right": (255, 150, 48)}, (255, 235, 60)
-_CAMERA, _IMAGE = "world/camera", "world/camera/picture"
+_CAMERA = "world/camera"
 
 
 @contextmanager
@@ -66,14 +66,10 @@ class Viewer:
         self._meshes, self._has_begun = meshes, False
         self._stream, self._shown = rr.RecordingStream("topohand"), set[str]()
         self._start: float | None = None
-        views = layout.Horizontal(
-            layout.Spatial3DView(origin="world", contents=["world/**", f"- {_IMAGE}/**"]),
-            layout.Spatial2DView(origin=_CAMERA),
-        )
         if file:
-            self._stream.save(file, views)
+            self._stream.save(file)
         else:
-            self._stream.spawn(default_blueprint=views)
+            self._stream.spawn()
 
     def close(self) -> None:
         self._stream.flush()
@@ -81,11 +77,15 @@ class Viewer:
 
     def show(self, frame: Frame | None, row: Row) -> None:
         """Saved results come without a frame, and older ones without a camera."""
-        image = frame and (frame.color or frame.depth)
-        camera = image.camera if image else row.calibration
-        pose = camera.world_from_camera if camera else None
+        frame = frame or (Frame(None, None, row.calibration) if row.calibration else None)
+        views = {
+            f"{_CAMERA}/{rr.escape_entity_path_part(name)}".rstrip("/"): view
+            for name, view in (frame.views.items() if frame else ())
+        }
         if not self._has_begun:
-            axes = rr.ViewCoordinates.RDF if pose is None else rr.ViewCoordinates.RIGHT_HAND_Z_UP
+            self._stream.send_blueprint(_layout([*views]))
+            is_upright = frame and not np.allclose(frame.camera.pose, np.eye(4))
+            axes = rr.ViewCoordinates.RIGHT_HAND_Z_UP if is_upright else rr.ViewCoordinates.RDF
             self._stream.log("world", axes, static=True)
             self._has_begun = True
         self._stream.set_time("frame", sequence=row.frame)
@@ -93,21 +93,13 @@ class Viewer:
             self._start = row.time if self._start is None else self._start
             self._stream.set_time("time", duration=row.time - self._start)
 
-        if camera:
-            pose = np.eye(4) if pose is None else pose
-            size = camera.width or 2 * camera.cx + 1, camera.height or 2 * camera.cy + 1
-            self._stream.log(
-                _CAMERA,
-                rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]),
-                rr.Pinhole(
-                    image_from_camera=camera.matrix(),
-                    resolution=image.values.shape[1::-1] if image else size,
-                    image_plane_distance=0.1,
-                ),
-            )
-        things = _images(frame) if frame else {}
+        cameras, things = dict[str, Camera](), dict[str, rr.AsComponents]()
+        for path, view in views.items():
+            cameras[path] = (view.image or view).camera
+            self._stream.log(path, *_pinhole(view))
+            things |= _images(view, path)
         for hand in row.hands:
-            things |= _hand(hand if self._meshes else replace(hand, mesh=None), camera)
+            things |= _hand(hand if self._meshes else replace(hand, mesh=None), cameras)
         for gone in self._shown - things.keys():
             self._stream.log(gone, rr.Clear(recursive=False))
         for name, thing in things.items():
@@ -115,16 +107,37 @@ class Viewer:
         self._shown = set(things)
 
 
-def _images(frame: Frame) -> dict[str, rr.AsComponents]:
+def _layout(cameras: list[str]) -> layout.Horizontal:
+    in_space = ["world/**", *(f"- {path}/picture/**" for path in cameras)]
+    return layout.Horizontal(
+        layout.Spatial3DView(origin="world", contents=in_space),
+        layout.Grid(*(layout.Spatial2DView(origin=path) for path in cameras or [_CAMERA])),
+    )
+
+
+def _pinhole(frame: Frame) -> tuple[rr.Transform3D, rr.Pinhole]:
+    camera = (frame.image or frame).camera
+    size = camera.width or 2 * camera.cx + 1, camera.height or 2 * camera.cy + 1
+    return (
+        rr.Transform3D(translation=camera.pose[:3, 3], mat3x3=camera.pose[:3, :3]),
+        rr.Pinhole(
+            image_from_camera=camera.matrix(),
+            resolution=frame.image.values.shape[1::-1] if frame.image else size,
+            image_plane_distance=0.1,
+        ),
+    )
+
+
+def _images(frame: Frame, path: str) -> dict[str, rr.AsComponents]:
     things: dict[str, rr.AsComponents] = {}
     if frame.color:
-        things[f"{_IMAGE}/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
+        things[f"{path}/picture/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
     if not frame.depth:
         return things
     metres, camera = frame.depth.metres(), frame.depth.camera
     if not frame.color:
         millimetres = (1000 * metres).clip(0, 65535).astype(np.uint16)
-        things[f"{_IMAGE}/depth"] = rr.DepthImage(millimetres, meter=1000)
+        things[f"{path}/picture/depth"] = rr.DepthImage(millimetres, meter=1000)
     stride = int(np.ceil(np.sqrt(metres.size / _MOST_POINTS)))
     rows, columns = stride * np.array(np.nonzero(metres[::stride, ::stride]))
     points, colours = camera.unproject(np.c_[columns, rows, metres[rows, columns]]), None
@@ -132,10 +145,11 @@ def _images(frame: Frame) -> dict[str, rr.AsComponents]:
         last = np.subtract(frame.color.values.shape[1::-1], 1)
         u, v = frame.color.camera.project(points).round().clip(0, last).astype(int).T
         colours = frame.color.values[v, u]
-    return things | {"world/points": rr.Points3D(camera.to_world(points), colors=colours)}
+    cloud = rr.Points3D(camera.to_world(points), colors=colours)
+    return things | {path.replace(_CAMERA, "world/points", 1): cloud}
 
 
-def _hand(hand: Hand, camera: Camera | None) -> dict[str, rr.AsComponents]:
+def _hand(hand: Hand, cameras: dict[str, Camera]) -> dict[str, rr.AsComponents]:
     name, colour = f"hands/{hand.id}", _SIDE_COLOURS[hand.side]
     things: dict[str, rr.AsComponents] = {}
 
@@ -144,10 +158,10 @@ def _hand(hand: Hand, camera: Camera | None) -> dict[str, rr.AsComponents]:
     ) -> None:
         bones = np.array(of.bones)
         things[f"world/{name}/{part}"] = rr.LineStrips3D(points[bones], colors=colour, radii=radius)
-        if camera:
+        for path, camera in cameras.items():
             # Rerun's pixel centres lie at halves.
             pixels = camera.project(camera.from_world(points)) + 0.5
-            things[f"{_IMAGE}/{name}/{part}"] = rr.LineStrips2D(pixels[bones], colors=colour)
+            things[f"{path}/picture/{name}/{part}"] = rr.LineStrips2D(pixels[bones], colors=colour)
 
     add_lines("skeleton", hand.joints, HAND, colour, 0.002)
     if mesh := hand.mesh:

@@ -172,6 +172,11 @@ class Camera:
         return points * self._mirror
 
     @property
+    def pose(self) -> Float[np.ndarray, "4 4"]:
+        """`world_from_camera`, or the identity."""
+        return np.eye(4) if self.world_from_camera is None else self.world_from_camera
+
+    @property
     def is_own_world(self) -> bool:
         return self.world_from_camera is None and not self.mirrored
 

@@ -17,7 +17,7 @@ from topohand.camera.rig_layouts import RIG_LAYOUTS, Rig, RigCamera
 from topohand.camera.rig_units import metres_per_unit
 from topohand.errors import InputError, error_context
 
-__all__ = ["Rig", "RigCamera", "read_rig", "write_rig"]
+__all__ = ["Rig", "RigCamera", "of_views", "read_rig", "write_rig"]
 
 _OTHER_HALF = {"intrinsics": "extrinsics", "extrinsics": "intrinsics"}
 """OpenCV's sample program writes two files."""
@@ -44,7 +44,7 @@ def read_rig(path: str | PathLike[str], views: Sequence[str] | None = None) -> R
             stated = entries | sections_of(entries).get("metadata", {})
             factor = metres_per_unit(stated, baseline, path)
             rig = {name: camera.scaled(factor) for name, camera in rig.items()}
-        return rig if views is None else _of_views(rig, views)
+        return rig if views is None else of_views(rig, views)
 
 
 def write_rig(path: str | PathLike[str], rig: Mapping[str, RigCamera]) -> None:
@@ -78,7 +78,7 @@ def _shortest_baseline(rig: Rig) -> float:
     return baselines[closest]
 
 
-def _of_views(rig: Rig, views: Sequence[str]) -> Rig:
+def of_views(rig: Rig, views: Sequence[str]) -> Rig:
     """By name, or by a name's end as Anipose's are; else in order, if no name says otherwise."""
     named = {view: name for view in views if (name := _namesake(view, [*rig])) is not None}
     if len(set(named.values())) == len(views):

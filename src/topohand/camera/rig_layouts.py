@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from natsort import natsorted
 
 from topohand.camera.calibration import holds_camera
 from topohand.camera.calibration_values import Entries, entries_of, first_of, numbers, sections_of
@@ -30,8 +29,7 @@ class RigCamera:
 
     @property
     def pose(self) -> np.ndarray:
-        pose = self.camera.world_from_camera
-        return np.eye(4) if pose is None else pose
+        return self.camera.pose
 
     def scaled(self, factor: float) -> "RigCamera":
         pose = self.pose.copy()
@@ -134,6 +132,8 @@ def _marked(entries: Entries, mark: str) -> Entries:
 
 
 def _sections_with(mark: str, content: Mapping[str, Any]) -> dict[str, Entries]:
+    from natsort import natsorted
+
     sections = natsorted(sections_of({str(key): value for key, value in content.items()}).items())
     return {name: entries for name, entries in sections if mark in entries}
 

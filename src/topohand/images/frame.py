@@ -1,5 +1,6 @@
 """What a camera saw at one moment: colour, depth, or both from one viewpoint."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,23 @@ class Frame:
     """The caller's, or a guess. An image of another size has its own, resized from this one."""
     unregistered_depth: DepthImage | None = None
     """What `depth` was made from, if its sensor is beside the colour camera."""
+
+    @property
+    def views(self) -> Mapping[str, "Frame"]:
+        """By camera name. Only a rig has several, and only a rig's have names."""
+        return {"": self}
+
+    @property
+    def image(self) -> ColorImage | DepthImage | None:
+        """The colour, or else the depth."""
+        return self.color or self.depth
+
+    def shows(self, point_world: Array) -> bool:
+        if not (image := self.image):
+            return False
+        point = image.camera.from_world(point_world)
+        (x, y), (width, height) = image.camera.project(point), _size(image.values)
+        return bool(0 <= x < width and 0 <= y < height and (point[2] > 0 or image.camera.fisheye))
 
     @property
     def nbytes(self) -> int:

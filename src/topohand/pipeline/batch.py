@@ -58,6 +58,8 @@ def predict_many(
         progress: Called with each recording's outcome as it comes, and the number of recordings.
         options: The other options of `topohand predict`. `camera` may also be a `Camera`.
     """
+    if options.get("rig"):
+        raise InputError(f"{recordings}: a rig is one input; give --out a file")
     shared = _absolute(Job(Path(recordings), **options))
     root, out = shared.input, Path(out).resolve()
     _check(shared, out, format, workers)

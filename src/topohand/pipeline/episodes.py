@@ -154,7 +154,7 @@ class Dataset:
 
 def _layout_of(job: Job) -> VideoLayout:
     times, sizes = [], []
-    with closing(job.source().frames(job.given_camera(), job.depth_scale)) as frames:
+    with closing(job.frames()) as frames:
         for raw, _ in islice(frames, _FRAMES_FOR_RATE):
             if raw.time is None:
                 raise InputError(f"{job.input}: {_NO_TIMES}")

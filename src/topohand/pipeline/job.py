@@ -1,6 +1,7 @@
 """What to do with one input, and doing it."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -8,15 +9,18 @@ from pathlib import Path
 from typing import Literal
 
 from topohand.camera.pinhole import Camera, load_transform
+from topohand.camera.rig_files import read_rig
 from topohand.errors import InputError
 from topohand.images.frame import Frame
 from topohand.io.results.formats import format_of, holds_other_data, writing_rows
 from topohand.io.results.json_lines import write_line
 from topohand.io.results.schema import Row
 from topohand.io.sources.folders import streams_in
-from topohand.io.sources.source import Source
+from topohand.io.sources.rig_source import RigSource
+from topohand.io.sources.source import Frames, Source
 from topohand.pipeline.follow import Summary, Watch, Write, follow
 from topohand.pipeline.overlay import Overlay
+from topohand.rig_tracker import RigTracker
 from topohand.tracker import Device, HandTracker
 
 BatchFormat = Literal["jsonl", "npz", "parquet", "csv", "bvh", "glb", "lerobot"]
@@ -32,6 +36,8 @@ class InputOptions:
     """The depth image, folder or video, when INPUT is the matching colour."""
     camera: Camera | str | None = None
     """In place of the input's own. Depth needs one; for colour, a lens is otherwise guessed."""
+    rig: bool = False
+    """INPUT's recordings, or a bag's cameras, are views of one scene. --camera is a rig file."""
     world_from_camera: Path | None = None
     """A file with a 4 x 4 transform in metres, for results in the world frame."""
     trajectory: Path | None = None
@@ -78,11 +84,20 @@ class InputOptions:
         world = load_transform(self.world_from_camera) if self.world_from_camera else None
         topics = self.color_topic, self.depth_topic
         motion = self.trajectory, self.world_frame
-        return Source(self.input, self.depth, self.fps, *topics, world, threaded, *motion)
+        kind = RigSource if self.rig else Source
+        return kind(self.input, self.depth, self.fps, *topics, world, threaded, *motion)
+
+    def frames(self, camera: Camera | None = None) -> Frames:
+        """Without tracking them. `camera` is for one camera's input, if none was given."""
+        if not isinstance(source := self.source(), RigSource):
+            return source.frames(self.given_camera() or camera, self.depth_scale)
+        rig = read_rig(self.camera_file, [*source.views]) if self.camera_file else {}
+        return source.rig_frames(rig, self.depth_scale)
 
     def tracker(self, mesh: bool, threads: int | None = None) -> HandTracker:
-        return HandTracker(
-            self.given_camera(),
+        kind: Callable[..., HandTracker] = RigTracker if self.rig else HandTracker
+        return kind(
+            self.camera if self.rig else self.given_camera(),
             max_hands=self.max_hands,
             mesh=mesh,
             objects=self.objects,

@@ -38,8 +38,9 @@ def with_frames(rows: Iterator[Row], recording: InputOptions) -> Iterator[tuple[
     """Each row with its images, seen through the camera that it was made with."""
     if not (first := next(rows, None)):
         return
-    camera = recording.given_camera() or (first.calibration if first.camera == "given" else None)
-    with closing(recording.source().frames(camera, recording.depth_scale)) as frames:
+    with closing(
+        recording.frames(first.calibration if first.camera == "given" else None)
+    ) as frames:
         numbered = enumerate(frames)
         for row in chain([first], rows):
             raw, frame = next((x for index, x in numbered if index == row.frame), (None, None))

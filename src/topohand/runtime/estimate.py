@@ -28,6 +28,8 @@ class HandROI:
     is_left: bool
     length: float = AVERAGE_HAND_LENGTH
     """Colour cannot measure it, so an estimate from colour is a hand of this length."""
+    velocity: Float[np.ndarray, "3"] = field(default_factory=lambda: np.zeros(3))
+    """In the world frame."""
 
     @classmethod
     def at(cls, joints: Float[np.ndarray, "21 3"], is_left: bool, length: float) -> "HandROI":
@@ -61,7 +63,7 @@ class HandEstimate:
     """That `is_left` is correct."""
     is_from_color: bool
     is_measured: bool
-    """Its distance comes from depth, and not from its size."""
+    """Its distance comes from depth or from several cameras, and not from its size."""
     hints: MeshHints | None
     size_error: float = 0.0
     """Expected, as a share, in the size that it appears to have."""
@@ -69,6 +71,8 @@ class HandEstimate:
     """Where the camera was."""
     is_filled: bool = False
     """It was not seen, but interpolated."""
+    is_triangulated: bool = False
+    """Several cameras measured it. `viewpoint` is that of the surest."""
 
     @cached_property
     def roi(self) -> HandROI:
@@ -95,12 +99,19 @@ class HandEstimate:
         """Two hands may touch, so in colour their joints are compared as well as their places."""
         if not (self.is_from_color or other.is_from_color):
             return bool(length(self.roi.centre - other.roi.centre) < SAME_HAND_IN_DEPTH)
-        these, those = (
-            (x.joints - x.viewpoint) * (AVERAGE_HAND_LENGTH / x.length) for x in (self, other)
-        )
+        if self.is_triangulated and other.is_triangulated:
+            these, those, gap = self.joints, other.joints, lambda a, b: length(a - b)
+        else:
+            eye, gap = (other if self.is_triangulated else self).viewpoint, sideways_gap
+            these, those = (
+                (x.joints - eye) * (AVERAGE_HAND_LENGTH / x.length) for x in (self, other)
+            )
         if self.is_left == other.is_left:
-            return bool(sideways_gap(these, those).mean() < _SAME_HAND_IN_COLOR)
-        return bool(sideways_gap(hand_centre(these), hand_centre(those)) < _SAME_HAND_MIRRORED)
+            return bool(gap(these, those).mean() < _SAME_HAND_IN_COLOR)
+        return bool(gap(hand_centre(these), hand_centre(those)) < _SAME_HAND_MIRRORED)
+
+    def shifted(self, shift: Float[np.ndarray, "3"]) -> "HandEstimate":
+        return self._moved(lambda points: points + shift, mirrors=False)
 
     def _moved(self, move: Callable[[np.ndarray], np.ndarray], mirrors: bool) -> "HandEstimate":
         joints, viewpoint = move(self.joints), move(self.viewpoint)

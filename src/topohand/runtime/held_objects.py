@@ -7,7 +7,7 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.camera import Camera
-from topohand.geometry import nearest_rotation
+from topohand.geometry import length, nearest_rotation
 from topohand.geometry.box import BOX_TURNS, CORNER_SIGNS, KnownObject, box_axes, box_corners
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.images.color import ColorImage
@@ -58,18 +58,23 @@ class HeldObjects:
 
     def update(self, frame: Frame, hands: dict[int, HandEstimate]) -> dict[int, Box]:
         before, self._boxes = self._boxes, {}
-        if self._network and frame.color:
+        if self._network and (views := [x for x in frame.views.values() if x.color]):
             for id, hand in hands.items():
-                roi = hand.roi.to_camera(frame.camera)
-                box = estimate_object(self._network, frame.color, frame.depth, roi).to_world(
-                    frame.camera
-                )
+                view = _surest_view(views, hand)
+                assert view.color
+                roi = hand.roi.to_camera(view.camera)
+                box = estimate_object(self._network, view.color, view.depth, roi)
+                box = box.to_world(view.camera)
                 box = smooth_box(before[id], box) if id in before else box
                 if box.presence_logit > 0:
                     held = before[id].id if id in before else None
                     box = replace(box, id=next(self._new_ids) if held is None else held)
                 self._boxes[id] = box
         return self._boxes
+
+
+def _surest_view(views: list[Frame], hand: HandEstimate) -> Frame:
+    return min(views, key=lambda view: length(view.camera.pose[:3, 3] - hand.viewpoint))
 
 
 def estimate_object(

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pygltflib
 import pytest
-from rerun.chunk import RrdReader
 from scipy.spatial.transform import Rotation
 
 from tests.support import staging
+from tests.support.rerun_files import logged
 from topohand import HandTracker, HeldObject, InputError, Row, read_results, write_results
 from topohand.geometry.box import box_corners
 from topohand.images.frame import Frame
@@ -254,18 +254,6 @@ def test_an_animated_glb_plays_the_meshes_and_boxes(tmp_path, rows):
         shown = played(gltf, index / 30)
         assert shown.keys() == expected.keys()
         assert all(staging.gap_mm(shown[name], expected[name]) < 1.5 for name in shown)
-
-
-def logged(path):
-    """For each entity and component in a Rerun file, its values by frame."""
-    found = {}
-    for chunk in RrdReader(path).stream():
-        table = chunk.to_record_batch()
-        for name in table.column_names if "frame" in table.column_names else ():
-            if ":" in name:
-                pairs = zip(table["frame"].to_pylist(), table[name].to_pylist(), strict=True)
-                found.setdefault((chunk.entity_path, name), {}).update(pairs)
-    return found
 
 
 def test_rerun_gets_everything_on_one_timeline(tmp_path, rows):

@@ -85,7 +85,8 @@ class _Table:
             elif isinstance(field, Field):
                 if name == "distortion" and value is not None:
                     value = value + [0] * (_MOST_COEFFICIENTS - len(value))
-                if prefix + name not in self.columns:
+                has_shape = value is not None or -1 not in field.shape
+                if has_shape and prefix + name not in self.columns:
                     shape = field.shape if value is None else np.shape(value)
                     self.columns[prefix + name] = _Column(self._spool(), field.dtype, shape)
                 if value is not None:

@@ -156,6 +156,7 @@ HAND = Record(
         "distance_from": _TEXT,
         "pose_uncertainty": Field("f4", (21,)),
         "filled": _FLAG,
+        "views": Field("f4", (-1, 21, 2)),
         "mesh": _MESH,
         "held_object": _HELD_OBJECT,
     },

@@ -25,7 +25,7 @@ class View(Source):
 
     @cached_property
     def stream(self) -> Stream:
-        stream = Source.stream.func(self)
+        stream = super().stream
 
         def raw_frames(given: Camera | None) -> RawFrames:
             own = Camera.load(self.camera_file) if self.camera_file and not given else None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 from statistics import median
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
@@ -33,6 +33,22 @@ def paired_by_time(
             near = [x for x in (behind, ahead) if x and abs(x[0] - time) <= reach]
             yield time, color, min(near, key=lambda x: abs(x[0] - time))[1] if near else None
         last_time = time
+
+
+class NearestInTime(Generic[Item]):
+    """Reads a stream that is not empty, no further than the rising times it is asked for."""
+
+    REACH = _WIDEST_GAP
+
+    def __init__(self, timed: Iterator[tuple[float, Item]]) -> None:
+        self._timed, self._nearest = timed, next(timed)
+        self._ahead = next(timed, None)
+
+    def at(self, time: float) -> tuple[float, Item]:
+        """The nearest item, and the seconds by which it is late."""
+        while self._ahead and self._ahead[0] + self._nearest[0] <= 2 * time:
+            self._nearest, self._ahead = self._ahead, next(self._timed, None)
+        return self._nearest[0] - time, self._nearest[1]
 
 
 def _drained(items: list[Item]) -> Iterator[Item]:

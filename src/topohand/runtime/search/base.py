@@ -15,7 +15,7 @@ from topohand.runtime.proposals import Proposal
 
 SURE_OF_SIDE = 6.0
 """A logit, like those below."""
-REJECT_LOGIT, _SURE_OF_HAND = -3.0, 5.0
+REJECT_LOGIT, SURE_OF_HAND = -3.0, 5.0
 _PAIR_PRIOR = 2.5
 """That two hands in one view are a left and a right."""
 _SPARE_PROPOSALS, _MOST_PROPOSALS = 3, 64
@@ -53,15 +53,19 @@ class Finder(ABC):
 
     def track(self, roi: HandROI, confirm: bool) -> HandEstimate | None:
         """The hand expected at `roi`, if there. With `confirm`, the detector settles a doubt."""
+        if not (estimate := self.glance(roi)):
+            return None
+        # Left to itself, the estimator could cling for ever to clutter that the hand has passed.
+        if confirm and estimate.presence_logit < SURE_OF_HAND and not self._is_proposed(estimate):
+            return None
+        return estimate
+
+    def glance(self, roi: HandROI) -> HandEstimate | None:
+        """The hand expected at `roi`, by the estimator's word alone."""
         estimate = self.estimate(roi)
         if estimate.presence_logit > REJECT_LOGIT and self._missed(roi, estimate.roi):
             estimate = self.estimate(estimate.roi)
-        if estimate.presence_logit < 0:
-            return None
-        # Left to itself, the estimator could cling for ever to clutter that the hand has passed.
-        if confirm and estimate.presence_logit < _SURE_OF_HAND and not self._is_proposed(estimate):
-            return None
-        return self._refined(estimate)
+        return self._refined(estimate) if estimate.presence_logit >= 0 else None
 
     def estimate(self, roi: HandROI) -> HandEstimate:
         return estimate_hand(self._networks.estimator, self._image, roi)

@@ -4,7 +4,7 @@ With both, colour finds the hand and depth places it. Depth searches only where 
 does in the dark.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from topohand.images.frame import Frame
@@ -47,10 +47,16 @@ class Search:
 
     def track(self, roi: HandROI, confirm: bool) -> HandEstimate | None:
         """The hand expected at `roi`, if there. With `confirm`, a detector settles a doubt."""
-        roi = roi.to_camera(self.frame.camera)
-        estimate = self._color.track(roi, confirm) if self._color else None
+        return self._either(lambda x: x.track(roi.to_camera(self.frame.camera), confirm))
+
+    def glance(self, roi: HandROI) -> HandEstimate | None:
+        """The same with no detector, for a caller that has other witnesses."""
+        return self._either(lambda x: x.glance(roi.to_camera(self.frame.camera)))
+
+    def _either(self, look: Callable[[Finder], HandEstimate | None]) -> HandEstimate | None:
+        estimate = look(self._color) if self._color else None
         if not estimate and self._depth:
-            estimate = self._depth.track(roi, confirm)
+            estimate = look(self._depth)
         return estimate and self._placed(estimate)
 
     def _placed(self, estimate: HandEstimate) -> HandEstimate:

@@ -29,6 +29,10 @@ class JointFilter:
     def __init__(self, joints: Float[np.ndarray, "21 3"]) -> None:
         self._joints, self._velocity = joints, np.zeros(3)
 
+    @property
+    def velocity(self) -> Float[np.ndarray, "3"]:
+        return self._velocity
+
     def predict(self, seconds: float) -> Float[np.ndarray, "21 3"]:
         return self._joints + self._velocity * min(seconds, _LONGEST_COAST)
 

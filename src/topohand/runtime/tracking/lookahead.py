@@ -15,7 +15,7 @@ import numpy as np
 
 from topohand.geometry import length
 from topohand.runtime.estimate import HandEstimate
-from topohand.runtime.search.rgbd import Search
+from topohand.runtime.search.interface import HandSearch
 from topohand.runtime.tracking.flips import excess_turn
 from topohand.runtime.tracking.smoother import smoothed
 from topohand.runtime.tracking.tracks import Track, Tracks, accumulate_side, within_reach
@@ -42,7 +42,7 @@ class _Step:
 @dataclass
 class _Waiting(Generic[Tag]):
     tag: Tag
-    search: Search
+    search: HandSearch
     step: _Step
     tracks: dict[int, Track]
     """Those that were alive at this frame, or were later followed back to it."""
@@ -58,8 +58,8 @@ class _Identity:
 
 
 def look_ahead(
-    tracks: Tracks, frames: Iterable[tuple[Tag, Search, float]], fill: bool
-) -> Generator[tuple[Tag, Search, dict[int, HandEstimate]], None, None]:
+    tracks: Tracks, frames: Iterable[tuple[Tag, HandSearch, float]], fill: bool
+) -> Generator[tuple[Tag, HandSearch, dict[int, HandEstimate]], None, None]:
     """From each frame's tag, search and time, to its tag, search and hands by id."""
     window = _Window[Tag](tracks, fill)
     try:
@@ -83,8 +83,8 @@ class _Window(Generic[Tag]):
     _new_ids: Iterator[int] = field(default_factory=count)
 
     def push(
-        self, tag: Tag, search: Search, time: float
-    ) -> Iterator[tuple[Tag, Search, dict[int, HandEstimate]]]:
+        self, tag: Tag, search: HandSearch, time: float
+    ) -> Iterator[tuple[Tag, HandSearch, dict[int, HandEstimate]]]:
         ids, waiting = self.tracks.update(search, time), self._waiting
         step = _Step(self.tracks.time, {id: self.tracks.by_id[id].seen for id in ids})
         for id in ids:
@@ -94,7 +94,7 @@ class _Window(Generic[Tag]):
         while len(waiting) > max(most, 1) or step.time - waiting[0].step.time > _WINDOW_SECONDS:
             yield self._release()
 
-    def flush(self) -> Iterator[tuple[Tag, Search, dict[int, HandEstimate]]]:
+    def flush(self) -> Iterator[tuple[Tag, HandSearch, dict[int, HandEstimate]]]:
         while self._waiting:
             yield self._release()
 
@@ -112,7 +112,7 @@ class _Window(Generic[Tag]):
                 return
             hands[id], frame.tracks[id], later = hand, track, frame.step
 
-    def _release(self) -> tuple[Tag, Search, dict[int, HandEstimate]]:
+    def _release(self) -> tuple[Tag, HandSearch, dict[int, HandEstimate]]:
         frame = self._waiting.popleft()
         self._past.append(now := frame.step)
         steps = [x for x in self._past if now.time - x.time <= _WINDOW_SECONDS]

@@ -11,7 +11,7 @@ from topohand.geometry import length
 from topohand.runtime.batching import BatchingPool
 from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.search.base import SURE_OF_SIDE
-from topohand.runtime.search.rgbd import Search
+from topohand.runtime.search.interface import HandSearch
 from topohand.runtime.tracking.distance import DistanceFilter
 from topohand.runtime.tracking.filters import JointFilter, RunningShape
 from topohand.runtime.tracking.flips import excess_turn, held_still, turned_back
@@ -48,9 +48,10 @@ class Track:
 
     def expected(self, time: float) -> HandROI:
         joints = self.filter.predict(time - self.seen_at)
-        return HandROI.at(joints, self.left_logit > 0, self.shape.length)
+        roi = HandROI.at(joints, self.left_logit > 0, self.shape.length)
+        return replace(roi, velocity=self.filter.velocity)
 
-    def follow(self, search: Search, time: float, confirm: bool) -> HandEstimate | None:
+    def follow(self, search: HandSearch, time: float, confirm: bool) -> HandEstimate | None:
         estimate = search.track(self.expected(time), confirm)
         if estimate and self._excess_turn(estimate, time) is not None:
             # Another crop often sees it rightly.
@@ -100,7 +101,7 @@ class Tracks:
         """Seconds from the first frame to the latest."""
         return self._ticks / _TICKS_A_SECOND
 
-    def update(self, search: Search, time: float | None) -> dict[int, HandEstimate]:
+    def update(self, search: HandSearch, time: float | None) -> dict[int, HandEstimate]:
         """The hands in this frame by id. A hand that is not seen is not reported."""
         self._advance(time)
         time, tracks = self.time, self.by_id
@@ -145,7 +146,7 @@ class Tracks:
         }
 
     def _follow(
-        self, search: Search, ids: list[int], confirm: bool, known: dict[int, HandEstimate]
+        self, search: HandSearch, ids: list[int], confirm: bool, known: dict[int, HandEstimate]
     ) -> dict[int, HandEstimate]:
         """`known` and these tracks' hands. Of two tracks on one hand, the likelier keeps it."""
         each = self._pool.map if len(ids) > 1 else map
