@@ -69,6 +69,8 @@ class Viewer:
         if file:
             self._stream.save(file)
         else:
+            # Rerun's viewer sends usage statistics, and has no other switch for a single run.
+            os.environ.setdefault("CI", "1")
             self._stream.spawn()
 
     def close(self) -> None:

@@ -75,9 +75,17 @@ def test_timestamps_and_counters_sort_by_value(topohand, tmp_path, names):
 
 
 def test_fps_makes_a_clip(topohand, recording):
-    rows = topohand("predict", recording, "--fps", 20).rows
+    rows = topohand("predict", recording, "--fps", 20, "--causal").rows
     assert [row["time"] for row in rows] == [0, 0.05, 0.1]
     assert [hand["id"] for row in rows for hand in row["hands"]] == [0, 0]
+
+
+def test_side_mirrored_and_fill_reach_the_tracker(topohand, tmp_path):
+    np.save(clip := tmp_path / "a.npy", [DEPTH] * 5 + [EMPTY] + [DEPTH] * 5)
+    options = "--fps", 30, "--fill", "--mirrored", "--side", "left"
+    rows = topohand("predict", clip, *CAMERA, *options).rows
+    found = [(hand["side"], hand["filled"]) for row in rows for hand in row["hands"]]
+    assert found == [("left", index == 5) for index in range(11)]
 
 
 @pytest.mark.parametrize(

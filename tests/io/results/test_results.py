@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import os
 import signal
 import subprocess
 import sys
@@ -140,6 +141,14 @@ def test_a_field_of_a_later_release_is_passed_over(tmp_path, rows):
     assert_same(list(read_results(tmp_path / "a.jsonl")), rows[:1])
 
 
+@pytest.mark.parametrize("edit", [{"side": "Left"}, {"joints": None}, {"joints": [[0, 0, 1]] * 20}])
+def test_a_hand_that_was_edited_into_nonsense_is_refused(tmp_path, rows, edit):
+    row = json.loads(write(path := tmp_path / "a.jsonl", rows[:1]).read_text())
+    path.write_text(json.dumps(row | {"hands": [row["hands"][0] | edit]}))
+    with pytest.raises(InputError, match=r"a\.jsonl: "):
+        list(read_results(path))
+
+
 def test_an_npz_refuses_frames_that_it_could_not_tell_apart_and_keeps_the_rows(tmp_path, rows):
     with pytest.raises(InputError, match=r"a\.npz: frame 0 follows 4"):
         write(tmp_path / "a.npz", rows * 2)
@@ -272,6 +281,14 @@ def test_rerun_gets_everything_on_one_timeline(tmp_path, rows):
     assert np.allclose(vertices, last.mesh.vertices, atol=1e-6)
     assert found[f"{hand}/object", "LineStrips3D:strips"].keys() == {3, 4}
     assert found[f"{hand}/skeleton", "Clear:is_recursive"].keys() == {2}
+
+
+def test_a_window_opens_with_usage_statistics_off(monkeypatch):
+    seen = []
+    monkeypatch.setattr(os, "environ", {"DISPLAY": ":0"})
+    monkeypatch.setattr("rerun.RecordingStream.spawn", lambda *_, **__: seen.extend(os.environ))
+    with viewing(None):
+        assert "CI" in seen
 
 
 def test_view_saves_a_file(topohand, tmp_path):

@@ -56,6 +56,7 @@ class Field:
     """NumPy's code, with "U" for text."""
     shape: tuple[int, ...] = ()
     """-1 is a length that differs between files."""
+    choices: tuple[str, ...] = ()
 
     def dump(self, value: Any) -> Any:
         if self.dtype == "f4":
@@ -63,6 +64,8 @@ class Field:
         return np.ascontiguousarray(value) if self.shape else np.asarray(value).item()
 
     def load(self, value: Any) -> Any:
+        if self.choices and value not in self.choices:
+            raise InputError(f"has {str(value)!r} in place of {' or '.join(self.choices)}")
         values: np.ndarray = np.array(
             value, {"f": float, "U": str, "?": bool}.get(self.dtype[0], int)
         )
@@ -73,19 +76,18 @@ class Field:
 class Record:
     kind: type
     fields: "dict[str, Field | Record | Records]"
+    nullable: tuple[str, ...] = ()
+    """Fields that may be None, though they have no default."""
 
     def dump(self, record: Any) -> RowDict:
         values = ((name, field, getattr(record, name)) for name, field in self.fields.items())
         return {name: field.dump(value) for name, field, value in values if value is not None}
 
     def load(self, values: RowDict) -> Any:
-        return self.kind(
-            **{
-                name: None if values[name] is None else field.load(values[name])
-                for name, field in self.fields.items()
-                if name in values
-            }
-        )
+        """A field that is missing or null takes its default."""
+        given = ((name, field, values.get(name)) for name, field in self.fields.items())
+        loaded = {name: field.load(value) for name, field, value in given if value is not None}
+        return self.kind(**dict.fromkeys(self.nullable) | loaded)
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ HAND = Record(
     Hand,
     {
         "id": _COUNT,
-        "side": _TEXT,
+        "side": Field("U", choices=("left", "right")),
         "score": _NUMBER,
         "joints": Field("f4", (21, 3)),
         "pixels": Field("f4", (21, 2)),
@@ -167,8 +169,9 @@ ROW = Record(
         "frame": _COUNT,
         "source": _TEXT,
         "time": Field("f8"),
-        "camera": _TEXT,
+        "camera": Field("U", choices=("given", "guessed")),
         "hands": Records(HAND),
         "calibration": CAMERA,
     },
+    nullable=("time",),
 )
