@@ -109,8 +109,8 @@ def main(options: ConvertTrunk) -> None:
     layers = [x for x in network.backbone.modules() if isinstance(x, nn.Conv2d)]
     stored = pruned(list(convolutions(options.model)), [x.out_channels for x in layers])
     for layer, (kernel, bias) in zip(layers, stored, strict=True):
-        layer.weight.copy_(kernel)
-        layer.bias.copy_(bias)
+        layer.weight.zero_()[: len(kernel), : kernel.shape[1]] = kernel
+        layer.bias.zero_()[: len(bias)] = bias
     images = brightened(calibration_crops(recipe.model.crop))
     equalise(network.backbone, layers, images)
     round_weights(network.backbone, layers, images)

@@ -6,6 +6,7 @@ Google's (Apache-2.0), converted by `scripts/convert_mediapipe_trunk.py`.
 
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,9 +15,10 @@ from topohand.errors import InputError
 
 LANDMARK_TRUNK = "mediapipe-trunk"
 
-_STEM_WIDTH = 24
+_STEM_INPUTS, _STEM_WIDTH = 4, 32
+"""The original's 3 and 24, padded with zeros to widths that have fast int8 kernels."""
 _STAGES = (
-    ((24, 3, 16),),
+    ((32, 3, 16),),
     ((64, 3, 24), (144, 3, 24)),
     ((144, 5, 40), (240, 5, 40)),
     ((240, 3, 80), (480, 3, 80), (480, 3, 80), (480, 5, 112), (672, 5, 112), (640, 5, 112)),
@@ -28,11 +30,12 @@ _DIMMEST, _MOST_GAIN = 100.0, 12.0
 """The trunk has seen few dim images. One below this grey level (RMS) is brightened to it."""
 
 
-def brightened(color: UInt8[Tensor, "n h w 3"]) -> Float[Tensor, "n 3 h w"]:
-    """From 0 to 1, as the trunk takes it."""
+def brightened(color: UInt8[Tensor, "n h w 3"]) -> Float[Tensor, "n 4 h w"]:
+    """From 0 to 1, and with a blank fourth channel, as the trunk takes it."""
     level = color[:, ::8, ::8].float().square().mean((1, 2, 3), keepdim=True).sqrt()
     gain = _DIMMEST / level.clamp(_DIMMEST / _MOST_GAIN, _DIMMEST)
-    return (color.float() * (gain / 255)).clamp(max=1).permute(0, 3, 1, 2)
+    padded = torch.cat([color, torch.zeros_like(color[..., :1])], dim=3)
+    return (padded.float() * (gain / 255)).clamp(max=1).permute(0, 3, 1, 2)
 
 
 class _SameConv(nn.Conv2d):
@@ -74,7 +77,7 @@ class LandmarkTrunk(nn.Module):
             raise InputError(f"{LANDMARK_TRUNK} reads colour, and has {len(_STAGES)} stages")
         self.stages = nn.ModuleList(nn.Sequential() for _ in _STAGES)
         stages: list[nn.Sequential] = list(self.stages)  # type: ignore[arg-type]
-        stages[0].extend([_SameConv(3, _STEM_WIDTH, 3, 2, 1), nn.ReLU6(True)])
+        stages[0].extend([_SameConv(_STEM_INPUTS, _STEM_WIDTH, 3, 2, 1), nn.ReLU6(True)])
         width = _STEM_WIDTH
         for stage, blocks in zip(stages, _STAGES, strict=True):
             for inner, kernel, outputs in blocks:
