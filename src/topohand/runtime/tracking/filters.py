@@ -16,6 +16,11 @@ _RESTING_GAIN = 0.2
 """The share of a small change that is believed, at 30 frames a second."""
 _LONGEST_COAST = 0.2
 """Seconds for which a hand is assumed to keep its velocity."""
+_MOST_NOISE = 0.012
+"""Metres. Uncertainty beyond this is an error that lasts, and averaging would only add lag."""
+_COASTING_DOUBT = 0.02
+"""Metres of uncertainty that halve the velocity. A doubtful estimate stays near the middle of its
+crop, and so would seem to confirm any velocity, and lead the crop off the hand."""
 
 
 class JointFilter:
@@ -44,25 +49,28 @@ class JointFilter:
         )
 
     def update(self, estimate: HandEstimate, seconds: float) -> Float[np.ndarray, "21 3"]:
-        expected, uncertainty = self.predict(seconds), estimate.uncertainty
+        expected, doubt = self.predict(seconds), float(estimate.uncertainty.mean())
+        uncertainty = estimate.uncertainty * min(1, _MOST_NOISE / doubt)
         common = hand_centre(estimate.joints - expected)
         own = estimate.joints - expected - common
         resting = 1 - (1 - _RESTING_GAIN) ** (30 * seconds)
         own_gain = _gain(length(own) / (1.5 * uncertainty), resting)
         self._joints = expected + own_gain[:, None] * own
-        for change, noise in _by_direction(common, estimate):
+        for change, noise in _by_direction(common, estimate, 0.8 * min(doubt, _MOST_NOISE)):
             gain = float(_gain(math.hypot(*change) / noise, resting))
             self._joints = self._joints + gain * change
             # Benedict and Bordner's ratio between the two gains, held back so that one jump of the
             # estimate is not taken for speed.
             velocity_gain = min(gain**2 / (2 - gain), 0.7)
             self._velocity = self._velocity + velocity_gain * change / max(seconds, 1 / 240)
+        self._velocity = self._velocity / (1 + (doubt / _COASTING_DOUBT) ** 4)
         return self._joints
 
 
-def _by_direction(change: np.ndarray, estimate: HandEstimate) -> list[tuple[np.ndarray, float]]:
+def _by_direction(
+    change: np.ndarray, estimate: HandEstimate, noise: float
+) -> list[tuple[np.ndarray, float]]:
     """Parts of a hand's move, each with its noise. Size is a poor measure of distance."""
-    noise = 0.8 * float(estimate.uncertainty.mean())
     if estimate.is_measured:
         return [(change, noise)]
     ray = (estimate.roi.centre - estimate.viewpoint) / estimate.distance
