@@ -62,6 +62,9 @@ class Calibration(msgspec.Struct, frozen=True):
     for each metre of uncertainty."""
     size_error_gain: float = 1.0
     """On the network's own doubt of that length; or, if it gives none, on its uncertainty."""
+    doubt_weight: float = 0.0
+    """Taken from the estimator's presence logit for each centimetre of uncertainty past the first.
+    What is not a hand, or is one at quite another scale, leaves it unsure of every joint."""
 
 
 USUAL_CALIBRATIONS = {

@@ -45,7 +45,7 @@ def estimate_hand(network: Network, image: AnyImage, roi: HandROI) -> HandEstima
         joints,
         error * calibration.error_gain * math.sqrt(max(doubt / calibration.easy_error, 1)),
         size,
-        float(outputs["presence_logit"]),
+        float(outputs["presence_logit"]) - calibration.doubt_weight * excess_doubt(doubt),
         roi.is_left,
         calibration.side_gain * (float(outputs["right_logit"]) - _SIDE_PRIOR),
         is_color,
@@ -53,6 +53,10 @@ def estimate_hand(network: Network, image: AnyImage, roi: HandROI) -> HandEstima
         _hints(outputs),
         calibration.size_error_gain * float(outputs.get("length_error", doubt)),
     )
+
+
+def excess_doubt(doubt: float) -> float:
+    return max(100 * doubt - 1, 0)
 
 
 def refine(
