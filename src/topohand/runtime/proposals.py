@@ -12,6 +12,7 @@ from topohand.geometry import cross, length, sideways_gap
 from topohand.geometry.skeleton import AVERAGE_HAND_LENGTH
 from topohand.images.color import ColorImage
 from topohand.images.depth import DepthImage
+from topohand.images.projector_dots import without_specks
 from topohand.runtime.networks import Network
 
 _LEAST_LOGIT = -1.5
@@ -73,7 +74,7 @@ def _color_votes(network: Network, image: ColorImage) -> tuple[np.ndarray, ...]:
     assert network.card.view
     stride, multiple = network.card.view.stride, network.card.view.multiple
     padded = np.zeros((height + -height % multiple, width + -width % multiple, 3), np.uint8)
-    padded[:height, :width] = _brightened(image.values)
+    padded[:height, :width] = _brightened(without_specks(image.values))
     votes = network.run(padded)
 
     row, column = np.nonzero(votes["logit"] > _LEAST_LOGIT)

@@ -13,8 +13,8 @@ from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.proposals import Proposal, propose_in_color
 from topohand.runtime.search.base import REJECT_LOGIT, Finder
 
-_FEWEST_PASSES, _MOST_PASSES = 2, 4
-_SIDE_SETTLED, _BEYOND_RECOVERY = 4.0, -6.0
+_MOST_PASSES = 5
+_SIDE_SETTLED, _BEYOND_RECOVERY = 2.5, -6.0
 """Logits: of the side; and of a hand, below which further passes will not make one of it. That
 bar rises with each pass."""
 _USUAL_PIXELS, _MOST_PIXELS = 213 * 160, 640 * 480
@@ -34,17 +34,19 @@ class ColorFinder(Finder):
         return super().track(roi, confirm=True)
 
     def verify(self, proposal: Proposal, others: Sequence[HandEstimate]) -> HandEstimate | None:
-        passes = [self.estimate(self.roi_of(proposal))]
+        passes = [self.estimate(roi := self.roi_of(proposal))]
         while self._blended(pooled := _pooled(passes), proposal) > _BEYOND_RECOVERY / len(passes):
             if any(map(pooled.is_same_hand, others)):
                 break
             is_sure = pooled.handedness_logit > _SIDE_SETTLED
-            is_settled = is_sure and passes[-1].is_left == pooled.is_left
-            if (is_settled and len(passes) >= _FEWEST_PASSES) or len(passes) == _MOST_PASSES:
+            is_framed = roi.is_left == pooled.is_left and not self._missed(roi, passes[-1].roi)
+            if (is_sure and is_framed and len(passes) > 1) or len(passes) == _MOST_PASSES:
                 return pooled
             tries_mirror = not is_sure and len(passes) < _MOST_PASSES - 1
-            is_left = not passes[-1].is_left if tries_mirror else pooled.is_left
-            passes.append(self.estimate(replace(pooled.roi, is_left=is_left)))
+            roi = replace(
+                passes[-1].roi, is_left=not roi.is_left if tries_mirror else pooled.is_left
+            )
+            passes.append(self.estimate(roi))
         return None
 
     def _find(self, most: int, known: Sequence[HandEstimate], thorough: bool) -> list[HandEstimate]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from topohand.arrays import Float, UInt8
 from topohand.errors import InputError
 from topohand.geometry import length
-from topohand.geometry.skeleton import hand_centre, hand_length
+from topohand.geometry.skeleton import THUMB_TIP, hand_centre, hand_length
 from topohand.io.images import read_color
 from topohand.synth.dice import Dice
 
@@ -147,12 +147,29 @@ def _load(folder: Path, label: _PhotoLabel) -> LabelledPhoto:
     if label.hands:
         pixels[..., 3] |= read_color(folder / f"{label.name}.png").values[..., 0]
     hands = np.reshape([hand.points for hand in label.hands], (-1, 21, 3))
+    hands = np.reshape([_with_contact(hand) for hand in hands], (-1, 21, 3))
     doubtful, faces = (np.reshape(circles, (-1, 3)) for circles in (label.doubtful, label.faces))
     is_left = [hand.is_left for hand in label.hands]
     photo = LabelledPhoto(
         label.source, pixels, hands, is_left, doubtful, faces, label.is_background
     )
     return replace(photo, is_stretched=label.is_stretched)
+
+
+def _pinching_tip(hand: Float[np.ndarray, "21 3"]) -> int | None:
+    """The fingertip that meets the thumb's in the image, if one does and the others keep away."""
+    gaps = length(hand[8::4, :2] - hand[THUMB_TIP, :2]) / hand_length(hand)
+    nearest, next_nearest = np.sort(gaps)[:2]
+    return 8 + 4 * int(gaps.argmin()) if nearest < 0.09 and next_nearest > 0.16 else None
+
+
+def _with_contact(hand: Float[np.ndarray, "21 3"]) -> np.ndarray:
+    """MediaPipe leaves tips that touch apart in depth, so bend both digits until they meet."""
+    if (tip := _pinching_tip(hand)) is not None:
+        bend = (hand[tip, 2] - hand[THUMB_TIP, 2]) * np.array([0.15, 0.35, 0.5])
+        hand[THUMB_TIP - 2 : THUMB_TIP + 1, 2] += bend
+        hand[tip - 2 : tip + 1, 2] -= bend
+    return hand
 
 
 def _portraits(photo: LabelledPhoto) -> list[LabelledPhoto]:
@@ -181,7 +198,7 @@ def _worth(photo: LabelledPhoto) -> float:
     if photo.is_background:
         return 2 / 3 if photo.is_portrait else 1.0
     palm_shows = palm_area(photo.hands[0]) * (1 if photo.is_left[0] else -1) > 0.04
-    return 1.0 if palm_shows else 1.7
+    return (1.0 if palm_shows else 1.7) * (1 if _pinching_tip(photo.hands[0]) is None else 2.5)
 
 
 def palm_area(hand: Float[np.ndarray, "21 3"]) -> float:

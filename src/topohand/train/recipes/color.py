@@ -10,7 +10,7 @@ from torch import Tensor
 
 from topohand.errors import InputError
 from topohand.geometry import length
-from topohand.geometry.skeleton import SkeletonName
+from topohand.geometry.skeleton import THUMB_TIP, SkeletonName
 from topohand.hand_model import HandModel
 from topohand.images.projector_dots import without_projector_dots
 from topohand.nn.color_detector import ColorDetector, ColorDetectorConfig, ColorVotes
@@ -51,6 +51,8 @@ _CROP_HARSHNESS, _PATCH_HARSHNESS = 0.65, 0.55
 """The detector sees images shrunk, which hides most of their faults."""
 _DEPTH_WEIGHT = 0.7
 """On an error in depth, against one across the image."""
+_PINCH_REACH = 0.025
+"""Metres between two tips, past which their gap soon stops counting."""
 _VOTING_RADIUS, _SPARED_RADIUS = 0.2, 0.42
 """In hand lengths from a hand's centre: cells that must vote for it, and cells that may."""
 _TRUST_IN_PHOTOS = 0.4
@@ -259,7 +261,12 @@ def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> T
     misses = torch.cat([estimate.first_pose[None], estimate.poses]) - batch.joints
     weight = _DEPTH_WEIGHT * batch.depth_trust
     across, along = length(misses[..., :2]).mean(2), weight * misses[..., 2].abs().mean(2)
+    # Whether a pinch is closed, and with which finger, matters more than its share of the joints.
+    gaps, gap_misses = (x[:, 8::4] - x[:, THUMB_TIP, None] for x in (batch.joints, misses[-1]))
+    scales = torch.stack([torch.ones_like(weight)] * 2 + [batch.depth_trust.sqrt()], dim=1)
+    nearness = (-length(gaps) * half_cube / _PINCH_REACH).exp()
     terms = {
+        "pinch": 0.6 * (nearness * length(gap_misses * scales[:, None])).sum(1),
         "across": across[-1],
         "along": along[-1],
         "earlier_poses": 0.7 * (across + along)[:-1].mean(0),
