@@ -9,7 +9,7 @@ PROCESSES ?= $(if $(shell command -v nvidia-smi),gpu,2)
 TRAIN := $(BIN)/torchrun --nproc-per-node $(PROCESSES) --master-addr 127.0.0.1 -m topohand train
 WEIGHTS := src/topohand/runtime/weights
 
-.PHONY: demo test lint benchmark weights scores open-hand
+.PHONY: demo test lint benchmark weights trunk scores open-hand
 .NOTPARALLEL:
 
 demo: .venv/.runtime
@@ -36,25 +36,34 @@ benchmark: .venv-benchmark/.ready .venv/.dev
 	$(BIN)/python benchmarks/evaluation.py
 	$(BIN)/python benchmarks/gpu.py "$(DATA)"
 
-# SOURCES is a folder with hands/*/, backgrounds/*/ and objects/; the model card lists what they
-# hold. Run it again after an interruption and it carries on. Each network is exported before the
-# next one trains, since the colour estimator learns from the detector's mistakes, and HOT-Net
-# starts from the estimator's backbone.
+# SOURCES is a folder with hands/*/, backgrounds/*/, poses/ and objects/; the model card lists what
+# they hold. Run it again after an interruption and it carries on. Each network is exported before
+# the next one trains, since the colour estimator learns from the detector's mistakes, and HOT-Net
+# starts from the detector's backbone.
 weights: $(patsubst %,runs/%/.exported,depth-detector depth-compact color-detector mesh-compact object-compact)
-	$(MAKE) scores
 
-runs/color-detector/.exported runs/mesh-compact/.exported: INPUTS = --photos photos
-runs/object-compact/.exported: INPUTS = --photos photos --props "$(SOURCES)/objects" --start-from runs/mesh-compact
+COLOR_INPUTS = --photos photos --poses "$(SOURCES)/poses" --props "$(SOURCES)/objects"
+runs/color-detector/.exported runs/mesh-compact/.exported: INPUTS = $(COLOR_INPUTS)
+runs/object-compact/.exported: INPUTS = $(COLOR_INPUTS) --start-from runs/color-detector
 
 runs/%/.exported: | .venv/.dev photos/labels.json
 	$(TRAIN) $* $(INPUTS) $(OPTIONS)
-	$(BIN)/topohand export $(@D) --out $(WEIGHTS) --frames 0
+	$(BIN)/topohand export $(@D) --out $(WEIGHTS) --photos photos
 	touch $@
 
 # gb82 and coco-cc-by stay out: they are the test for false hands.
 photos/labels.json: | .venv-benchmark/.ready
+	$(PEER_BIN)/pip install --quiet ai-edge-litert
 	$(PEER_BIN)/python scripts/label_photos.py --out photos --hands "$(SOURCES)"/hands/* \
-		--backgrounds $(foreach name,openimages-tabletops polyhaven polyhaven-rooms tum-fr1-rpy,"$(SOURCES)/backgrounds/$(name)")
+		--backgrounds $(foreach name,openimages-tabletops polyhaven polyhaven-rooms tum-fr1-rpy,"$(SOURCES)/backgrounds/$(name)") \
+		--stretched gloves nails-camera own-hand-phone-photos roboflow-gloves roboflow-open-hands \
+			signs-one-woman street-hands two-hand-gestures
+
+# MediaPipe's trunk as it was before any training of ours, for `topohand train --start-from runs/trunk`.
+trunk: .venv/.dev .venv-benchmark/.ready
+	$(BIN)/pip install --quiet tflite
+	$(BIN)/python scripts/convert_mediapipe_trunk.py \
+		--model .venv-benchmark/lib/*/site-packages/mediapipe/modules/hand_landmark/hand_landmark_full.tflite
 
 scores: .venv/.dev
 	$(BIN)/python -c "from topohand.train.rendered_scores import store_scores; print(store_scores())"

@@ -14,13 +14,19 @@ from topohand.images.frame import Frame
 from topohand.nn.cuda import accelerate
 from topohand.nn.registry import named_outputs, rebuild
 from topohand.runtime.batching import BatchingPool
+from topohand.runtime.card import COLOR_ESTIMATOR
 from topohand.runtime.estimate import HandROI
 from topohand.runtime.estimator import run_on_crop
 from topohand.runtime.networks import SHIPPED, ModelSet, Network
 from topohand.runtime.search.rgbd import Search
+from topohand.train.checkpoints import Checkpoint
+from topohand.train.export import export
+from topohand.train.presets import PRESETS
 
 HANDS = [staging.hand((x, 0.1, 0.7), left=x > 0, turn=(0.3, x, 0.5)) for x in (-0.1, 0.05, 0.15)]
 PAINTERS = {"depth": staging.millimetres, "color": staging.photo}
+# On a CPU the colour trunk rounds to 8 bits; torch has the same weights, but does not round.
+AGREEMENT_MM = {"depth": 0.5, "color": 2.0}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 each_network = pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.onnx")), ids=lambda x: x.stem)
 
@@ -34,8 +40,12 @@ def images_for(network, count):
 
 
 @each_network
-def test_a_batch_in_torch_gives_what_onnx_runtime_gives_one_by_one(path):
+def test_a_batch_in_torch_gives_what_onnx_runtime_gives_one_by_one(path, tmp_path):
     images = images_for(network := Network.load(path), 3)
+    if network.card.role == COLOR_ESTIMATOR:
+        recipe, path = PRESETS["mesh-compact"][1], tmp_path / "float.onnx"
+        export(Checkpoint.capture(recipe, 1, 1.0, rebuild(network), []), path, int8=False)
+        network = Network.load(path)
     with torch.no_grad():
         together = named_outputs(rebuild(network)(torch.from_numpy(images)))
     for row, image in enumerate(images):
@@ -64,7 +74,7 @@ def test_no_network_asks_anything_of_the_host_which_a_cuda_graph_would_forbid(pa
 
 
 @pytest.mark.parametrize("kind", PAINTERS)
-def test_the_backend_in_batches_is_within_half_a_millimetre_from_the_raw_frame(kind):
+def test_the_backend_in_batches_agrees_with_onnx_runtime_from_the_raw_frame(kind):
     def joints_by(weights, hand):
         images = {"color": None, "depth": None, kind: PAINTERS[kind](hand)}
         (estimate,) = Search(weights, Frame.checked(**images, camera=staging.CAMERA), 0.18).find(2)
@@ -73,7 +83,9 @@ def test_the_backend_in_batches_is_within_half_a_millimetre_from_the_raw_frame(k
     pool, plain = BatchingPool(4), ModelSet()
     batched = ModelSet(backend=lambda network: pool.batching(accelerate(network, "cpu")))
     for hand, joints in zip(HANDS, pool.map(lambda x: joints_by(batched, x), HANDS), strict=True):
-        assert 0 < staging.gap_mm(joints, joints_by(plain, hand)) < 0.5
+        assert (
+            0 < staging.gap_at_one_distance_mm(joints, joints_by(plain, hand)) < AGREEMENT_MM[kind]
+        )
 
 
 def test_a_network_that_aims_no_crop_runs_in_half_precision_within_half_a_millimetre():
@@ -97,7 +109,7 @@ def test_cuda_agrees_with_the_cpu_before_and_after_its_graphs_are_captured(kind,
     for hand in 3 * HANDS:
         images = {kind: PAINTERS[kind](hand)}
         (ours,), (expected,) = on_gpu.detect(**images), on_cpu.detect(**images)
-        assert staging.gap_mm(ours.joints, expected.joints) < 0.5
+        assert staging.gap_at_one_distance_mm(ours.joints, expected.joints) < AGREEMENT_MM[kind]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

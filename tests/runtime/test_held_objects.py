@@ -146,7 +146,7 @@ def test_boxes_are_in_every_output(topohand, tmp_path, grasp):
         Image.fromarray(image).save(tmp_path / name)
     predict = ("predict", tmp_path / "a.png", "--depth", tmp_path / "depth.png", *CAMERA_OPTION)
     held = topohand(*predict, "--objects").rows[0]["hands"][0]["held_object"]
-    assert held.keys() == {"corners", "pixels", "pose", "size", "score"}
+    assert held.keys() == {"id", "corners", "pixels", "pose", "size", "score"}
     assert "held_object" not in topohand(*predict).rows[0]["hands"][0]
 
     glb, drawn = tmp_path / "a.glb", tmp_path / "drawn.png"

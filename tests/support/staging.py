@@ -37,7 +37,7 @@ def hand(
 ):
     """`curl` is radians at each finger joint, unless a right hand's `pose` is given. `turn` is a
     rotation vector in the camera frame, and `bend` the radians between the palm and the forearm."""
-    curled = curl * MODEL.pivot_axes[:, :, 0]
+    curled = float(curl) * MODEL.pivot_axes[:, :, 0]
     curled[13:] *= 0.3
     pose = curled if pose is None else np.array(pose).reshape(16, 3)
     pose[0] = _SHOWING_PALM.as_rotvec()
@@ -91,6 +91,11 @@ def clean_hand(color=None, depth=None, camera=CAMERA):
     """
     (found,) = HandTracker(camera).detect(color, depth)
     return found
+
+
+def gap_at_one_distance_mm(these, those):
+    """`gap_mm`, leaving out the distance, which colour can only judge from size."""
+    return gap_mm(these * np.linalg.norm(those.mean(0)) / np.linalg.norm(these.mean(0)), those)
 
 
 def photo(*things, camera=CAMERA, tone=0.3, seed=0, backdrop=(70, 90, 110)):

@@ -94,8 +94,12 @@ def hand_heading(joints: Float[Array, "*batch 21 3"]) -> Float[Array, "*batch 3"
 
 def hand_length(joints: Float[Array, "*batch 21 3"]) -> Array:
     """From the wrist to the middle fingertip, judged from all the bones, which is steadier."""
-    bones = length(joints[..., BONE_ENDS, :] - joints[..., BONE_STARTS, :])
-    return bones.sum(-1) * _MIDDLE_FINGER_SHARE
+    # Slices, since a CUDA graph cannot take indices from the host.
+    fingers = joints[..., 1:, :].reshape(*joints.shape[:-2], 5, 4, 3)
+    in_fingers = length(fingers[..., 1:, :] - fingers[..., :-1, :]).sum(-1)
+    return (in_fingers + length(fingers[..., 0, :] - joints[..., :1, :])).sum(
+        -1
+    ) * _MIDDLE_FINGER_SHARE
 
 
 def scale_to_length(joints: Float[Array, "*batch 21 3"], to: float = AVERAGE_HAND_LENGTH) -> Array:

@@ -17,6 +17,8 @@ SAME_HAND_IN_DEPTH = 0.06
 _SAME_HAND_IN_COLOR, _SAME_HAND_MIRRORED = 0.045, 0.025
 """Metres across the view: between the joints of two estimates of one side; and between the centres
 of two of opposite sides, whose fingers may be named the other way round."""
+_PAIR_PRIOR = 2.5
+"""The logit that two hands in one view are a left and a right."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,12 @@ class HandEstimate:
 
     def with_side(self, left_logit: float) -> "HandEstimate":
         return replace(self, is_left=left_logit > 0, handedness_logit=abs(left_logit))
+
+    def beside(self, other: "HandEstimate") -> "HandEstimate":
+        """With its side weighed against that of the only other hand, most likely its partner."""
+        theirs = other.left_logit
+        lean = np.logaddexp(theirs, _PAIR_PRIOR) - np.logaddexp(0, theirs + _PAIR_PRIOR)
+        return self.with_side(self.left_logit + float(lean))
 
     def to_world(self, camera: Camera) -> "HandEstimate":
         return self if camera.is_own_world else self._moved(camera.to_world, camera.mirrored)

@@ -173,7 +173,11 @@ def _fit_errors(hands: list[tuple[HandEstimate, np.ndarray]], is_color: bool) ->
         joints = joints / ratios[:, None, None]
         too_far = np.log(ratios * hand_length(truths) / AVERAGE_HAND_LENGTH)
         features = np.c_[np.ones(len(doubts)), 100 * (doubts - HARMLESS_DOUBT).clip(0)]
-        best = minimize(lambda x: np.hypot(too_far - features @ x, 0.01).mean(), [0, 0])
+        best = minimize(
+            lambda x: np.hypot(too_far - features @ x, 0.01).mean(),
+            [0, 0],
+            bounds=[(-1, 1), (0, 1)],
+        )
         fitted = {"length_bias": best.x[0], "shrinkage": 100 * best.x[1]}
         fitted["size_error_gain"] = abs(too_far - features @ best.x).mean() / size_errors.mean()
     errors = length(joints - truths).mean(1)

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from topohand.images.crop import CropRule
+from topohand.nn.color_detector import ColorDetectorConfig
 from topohand.nn.handgcnformer import HandGCNFormerConfig
 from topohand.nn.handgcnformer_mesh import HandGCNFormerMeshConfig
 from topohand.nn.hot_net import HOTNetConfig
+from topohand.nn.landmark_trunk import LANDMARK_TRUNK
 from topohand.runtime.card import OBJECT_ESTIMATOR
 from topohand.runtime.networks import SHIPPED
 from topohand.synth.stage import SceneMix
@@ -31,8 +33,8 @@ COMPACT = HandGCNFormerConfig(
     confidence=True,
 )
 COMPACT_MESH = HandGCNFormerMeshConfig(
-    crop=CropRule(size=112, cube=0.22),
-    backbone="mobilenetv4_conv_small.e2400_r224_in1k",
+    crop=CropRule(size=160, cube=0.22),
+    backbone=LANDMARK_TRUNK,
     width=96,
     heads=3,
     feed_forward=192,
@@ -40,16 +42,32 @@ COMPACT_MESH = HandGCNFormerMeshConfig(
     decoder_layers=2,
     norm_first=True,
     finer_tokens=True,
-    frozen_stages=2,
+    frozen_stages=4,
     vote=True,
     confidence=True,
+    length_head=True,
 )
 _PAPER_OPTIMISATION = Optimisation(
     "adamw", 1e-4, 1e-2, "paper", warm_up_steps=0, largest_gradient=None
 )
 _BEFORE_PHOTOS = SceneMix(rooms=False, bodies=0.25, tables=0.25, empty=0.04, second_hands=0.06)
-_BESIDE_PALMS = replace(_BEFORE_PHOTOS, backs=0.62)
-"""For networks that learn from the photos too, nearly all of which show a palm."""
+_EVERYDAY = replace(
+    _BEFORE_PHOTOS,
+    second_hands=0.2,
+    touching=0.7,
+    head_views=0.2,
+    pinches=0.18,
+    fists=0.1,
+    recorded_poses=0.15,
+    backs=0.55,
+    grasps=0.22,
+    held_things=0.8,
+    things_behind=0.05,
+    household=0.45,
+    standing=0.6,
+    lookalikes=0.15,
+)
+"""What the photos lack."""
 _GRASPING = replace(
     _BEFORE_PHOTOS, empty=0.0, grasps=0.92, held_things=0.97, things_near=0.5, bodies=0.1
 )
@@ -57,7 +75,7 @@ _COMPACT_HOT_NET = HOTNetRecipe(
     model=HOTNetConfig(
         crop=CropRule(size=112, cube=0.3),
         whole_frame=False,
-        backbone=COMPACT_MESH.backbone,
+        backbone=ColorDetectorConfig.backbone,
         width=96,
         heads=3,
         feed_forward=192,
@@ -109,21 +127,25 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             model=COMPACT_MESH,
             mesh_weight=0.15,
             vertex_stride=12,
-            photo_share=0.32,
-            optimisation=Optimisation(learning_rate=2e-3),
-            scenes=replace(_BESIDE_PALMS, grasps=0.16, held_things=0.75),
-            steps=12_000,
-            batch_size=128,
+            photo_share=0.5,
+            optimisation=Optimisation(learning_rate=2e-3, backbone_rate=0.15),
+            scenes=_EVERYDAY,
+            steps=8_500,
+            batch_size=64,
+            echoes=1,
         ),
     ),
     "color-detector": (
         "The colour detector that ships.",
         ColorDetectorRecipe(
-            photo_share=0.45,
+            photo_share=0.55,
             optimisation=Optimisation(learning_rate=2e-3),
-            scenes=replace(_BESIDE_PALMS, empty=0.15, second_hands=0.35, nearest=0.4, farthest=2.0),
-            steps=4_000,
-            batch_size=96,
+            scenes=replace(
+                _EVERYDAY, empty=0.15, second_hands=0.4, lookalikes=0.3, nearest=0.35, farthest=2.0
+            ),
+            steps=7_000,
+            batch_size=64,
+            echoes=2,
         ),
     ),
     "mesh-paper": (

@@ -13,15 +13,13 @@ from topohand.runtime.estimator import AnyImage, estimate_hand, refine
 from topohand.runtime.networks import ModalityNetworks
 from topohand.runtime.proposals import Proposal
 
-SURE_OF_SIDE = 6.0
+SURE_OF_SIDE = 3.0
 """A logit, like those below."""
 REJECT_LOGIT, SURE_OF_HAND = -3.0, 5.0
-_PAIR_PRIOR = 2.5
-"""That two hands in one view are a left and a right."""
 _SPARE_PROPOSALS, _MOST_PROPOSALS = 3, 64
 _NEARBY = 0.09
 """Metres between two centres."""
-_ROI_TOLERANCE, _HEADING_TOLERANCE, _ZOOM_TOLERANCE = 0.02, 0.5, 0.15
+_ROI_TOLERANCE, _HEADING_TOLERANCE, _ZOOM_TOLERANCE = 0.02, 0.5, 0.2
 """Metres, radians and log of distance by which a crop may miss before a second pass pays."""
 
 
@@ -47,8 +45,9 @@ class Finder(ABC):
     def find(self, most: int, known: Sequence[HandEstimate], thorough: bool) -> list[HandEstimate]:
         """Up to `most` hands other than the `known` ones. A `thorough` search may take longer."""
         found = self._find(most, known, thorough)
-        if len(found) + len(known) == 2 and found and self._only_left is None:
-            found = self._as_a_pair(found, known)
+        if len(pair := [*found, *known]) == 2 and self._only_left is None:
+            partners = zip(found, reversed(pair), strict=False)
+            found = [self._with_side(x, x.beside(other).left_logit) for x, other in partners]
         return sorted(map(self._refined, found), key=lambda estimate: -estimate.presence_logit)
 
     def track(self, roi: HandROI, confirm: bool) -> HandEstimate | None:
@@ -113,7 +112,8 @@ class Finder(ABC):
             estimate = replace(estimate, presence_logit=self._blended(estimate, proposal))
             if estimate.presence_logit > 0:
                 if self._only_left is not None:
-                    estimate = self._with_prior(estimate, self._only_left, SURE_OF_SIDE)
+                    prior = SURE_OF_SIDE if self._only_left else -SURE_OF_SIDE
+                    estimate = self._with_side(estimate, estimate.left_logit + prior)
                 others.append(estimate)
                 found += [estimate] * (self._only_left in (None, estimate.is_left))
         return found
@@ -126,19 +126,12 @@ class Finder(ABC):
         own, detector, bias = self._networks.estimator.card.calibration.presence
         return own * estimate.presence_logit + detector * proposal.presence_logit + bias
 
-    def _as_a_pair(
-        self, found: list[HandEstimate], known: Sequence[HandEstimate]
-    ) -> list[HandEstimate]:
-        """Of two hands, the one less sure of its side leans to the opposite of the other's."""
-        *surer, doubtful = sorted(found, key=lambda estimate: -estimate.handedness_logit)
-        (other,) = [*known, *surer]
-        return [*surer, self._with_prior(doubtful, not other.is_left, _PAIR_PRIOR)]
-
-    def _with_prior(self, estimate: HandEstimate, is_left: bool, logit: float) -> HandEstimate:
-        settled = estimate.with_side(estimate.left_logit + (logit if is_left else -logit))
+    def _with_side(self, estimate: HandEstimate, left_logit: float) -> HandEstimate:
+        """A hand whose side changes is estimated again, through the right mirror."""
+        settled = estimate.with_side(left_logit)
         if settled.is_left == estimate.is_left:
             return settled
-        again = self.estimate(settled.roi).with_side(settled.left_logit)
+        again = self.estimate(settled.roi).with_side(left_logit)
         return replace(again, presence_logit=estimate.presence_logit)
 
     def _is_proposed(self, estimate: HandEstimate) -> bool:

@@ -11,12 +11,11 @@ from topohand.geometry import sideways_gap
 from topohand.images.color import ColorImage
 from topohand.runtime.estimate import HandEstimate, HandROI
 from topohand.runtime.proposals import Proposal, propose_in_color
-from topohand.runtime.search.base import REJECT_LOGIT, Finder
+from topohand.runtime.search.base import REJECT_LOGIT, SURE_OF_SIDE, Finder
 
 _MOST_PASSES = 5
-_SIDE_SETTLED, _BEYOND_RECOVERY = 2.5, -6.0
-"""Logits: of the side; and of a hand, below which further passes will not make one of it. That
-bar rises with each pass."""
+_BEYOND_RECOVERY = -6.0
+"""The logit below which further passes will not make a hand of it. That bar rises with each."""
 _USUAL_PIXELS, _MOST_PIXELS = 213 * 160, 640 * 480
 """What the detector is shown at first, and in a thorough search that leaves room for more hands."""
 _COARSER = 3.0
@@ -38,7 +37,7 @@ class ColorFinder(Finder):
         while self._blended(pooled := _pooled(passes), proposal) > _BEYOND_RECOVERY / len(passes):
             if any(map(pooled.is_same_hand, others)):
                 break
-            is_sure = pooled.handedness_logit > _SIDE_SETTLED
+            is_sure = pooled.handedness_logit > SURE_OF_SIDE
             is_framed = roi.is_left == pooled.is_left and not self._missed(roi, passes[-1].roi)
             if (is_sure and is_framed and len(passes) > 1) or len(passes) == _MOST_PASSES:
                 return pooled

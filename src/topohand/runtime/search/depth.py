@@ -7,9 +7,11 @@ from topohand.geometry import length
 from topohand.images.depth import DepthImage
 from topohand.runtime.estimate import SAME_HAND_IN_DEPTH, HandEstimate, HandROI
 from topohand.runtime.proposals import Proposal, propose_in_depth
-from topohand.runtime.search.base import REJECT_LOGIT, SURE_OF_SIDE, Finder
+from topohand.runtime.search.base import REJECT_LOGIT, Finder
 
 _FURTHER_PASSES = 2
+_SIDE_SETTLED = 6.0
+"""The logit above which the mirrored pass is left out."""
 
 
 class DepthFinder(Finder):
@@ -21,7 +23,7 @@ class DepthFinder(Finder):
         for _ in range(_FURTHER_PASSES):
             if self._blended(estimate, proposal) < REJECT_LOGIT:
                 return None
-            if (evidence := estimate.handedness_logit) < SURE_OF_SIDE:
+            if (evidence := estimate.handedness_logit) < _SIDE_SETTLED:
                 estimate = self._either_side(estimate.roi)
             else:
                 estimate = replace(self.estimate(estimate.roi), handedness_logit=evidence)

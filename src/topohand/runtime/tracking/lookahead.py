@@ -26,7 +26,7 @@ _WINDOW_SECONDS, _WINDOW_FRAMES, _WINDOW_BYTES = 0.8, 48, 300e6
 """A frame is let go once the window passes any of these."""
 _FEWEST_FRAMES, _GLIMPSE = 3, 0.15
 """A hand is taken to be false if, within so many seconds either way, it shows in fewer frames than
-this and the recording has more."""
+this, and in under half of them."""
 _LONGEST_FILLED_GAP = 0.5
 _LONGEST_ABSENCE = 10.0
 """Seconds for which a hidden hand keeps its id."""
@@ -132,7 +132,7 @@ class _Window(Generic[Tag]):
         hands, offsets = [x.hands[id] for x in seen], [x.time - now.time for x in seen]
         if id in now.hands:
             around = [id in step.hands for step in steps if abs(step.time - now.time) <= _GLIMPSE]
-            if sum(around) < _FEWEST_FRAMES <= len(around):
+            if sum(around) < min(_FEWEST_FRAMES, len(around) / 2):
                 return None
             index = next(index for index, step in enumerate(seen) if step is now)
             self._left_logits[id] = accumulate_side(self._left_logits[id], hands[index])

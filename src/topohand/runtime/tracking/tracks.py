@@ -120,6 +120,9 @@ class Tracks:
             ]
             seen = self._follow(search, lost[: self.most - len(seen)], True, seen)
 
+        if len(seen) == 2 and self._only_left is None:
+            (this, one), (that, other) = seen.items()
+            seen = {this: one.beside(other), that: other.beside(one)}
         for id in tracks.keys() - seen.keys():
             tracks[id].missed_frames += 1
         hands = {id: tracks[id].update(seen[id], time) for id in sorted(seen)}

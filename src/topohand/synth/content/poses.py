@@ -78,6 +78,12 @@ class PoseSampler:
         count, device = len(build.pose), rng.device
         rows, partner = torch.arange(count, device=device), rng.pick([3, 1.5, 1, 1], count)
         pose = self.sample(rng, torch.full_like(rows, Style.PINCH), partner)
+        # Tendons draw the neighbouring fingers after the one that pinches.
+        fingers = pose.view(count, PARTS, 3)[:, FINGER_PARTS[1:]]
+        apart = (torch.arange(4, device=device) - partner[:, None]).abs()
+        drawn = rng.chance(0.6, count, 1) * rng.uniform(0.2, 1.4, count, 4) * 0.55**apart
+        fingers = fingers.lerp(fingers[rows, partner, None], drawn[..., None, None])
+        pose.view(count, PARTS, 3)[:, FINGER_PARTS[1:]] = fingers
         gap = rng.uniform(0.004, 0.011, count, 1)
         gap += rng.chance(0.35, count, 1) * rng.uniform(0.0, 0.05, count, 1)
         wanted = gap * rng.around(rng.tensor(_TOWARDS_THUMB).expand(count, 3), 0.3)

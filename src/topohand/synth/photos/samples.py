@@ -23,7 +23,7 @@ from topohand.synth.render.shading import Layers
 
 _NEW_BACKDROPS, _DARKENED, _OCCLUDED = 0.3, 0.25, 0.2
 """Shares of the photos."""
-_TRUST_IN_LABELLED_DEPTH = 0.25
+_TRUST_IN_LABELLED_DEPTH, _FLAT = 0.25, 0.88
 _MOST_HANDS = 4
 
 
@@ -57,7 +57,11 @@ def cut_color_crops(
     layers = _photo_layers(rng, cut_all(photos, matrices, rule.size), ~is_negative)
     layers = _occluded(rng, layers, library)
     trust = _TRUST_IN_LABELLED_DEPTH * rng.tensor([not photo.is_stretched for photo in photos])
-    return ColorCrops(layers, joints, 0 * trust, trust, ~is_negative, is_negative, ~wrong_side)
+    # A label's depths are rough, so it gives the length only of a hand that lies flat in the image.
+    lengths = hand_length(joints) * (rule.cube / 2)
+    is_flat = hand_length(joints * rng.tensor([1, 1, 0])) > _FLAT * hand_length(joints)
+    lengths = lengths * (is_flat & (trust > 0))
+    return ColorCrops(layers, joints, lengths, trust, ~is_negative, is_negative, ~wrong_side)
 
 
 def cut_hard_negatives(
