@@ -20,7 +20,7 @@ LAYERS = [
     {"io"},
     {"runtime"},
     {"tracker", "rig_tracker", "viewer"},
-    {"pipeline"},
+    {"pipeline", "calibrate"},
     {"__init__"},
     {"datasets", "evaluation"},
     {"nn"},

@@ -13,11 +13,11 @@ SPOT = np.array([0, 0, 0.6])
 LENS = Camera(300, 300, 159.5, 119.5, 320, 240)
 
 
-def camera_at(yaw, pitch=0, lens=LENS):
+def camera_at(yaw, pitch=0, lens=LENS, distance=0.6):
     """Swung round the spot by these degrees."""
     pose = np.eye(4)
     pose[:3, :3] = Rotation.from_euler("yx", [yaw, pitch], degrees=True).as_matrix()
-    pose[:3, 3] = SPOT - pose[:3, :3] @ SPOT
+    pose[:3, 3] = SPOT - distance * pose[:3, 2]
     return replace(lens, world_from_camera=pose)
 
 

@@ -1,6 +1,7 @@
 """Files that describe several cameras in one world."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from itertools import combinations
 from os import PathLike
@@ -17,7 +18,7 @@ from topohand.camera.rig_layouts import RIG_LAYOUTS, Rig, RigCamera
 from topohand.camera.rig_units import metres_per_unit
 from topohand.errors import InputError, error_context
 
-__all__ = ["Rig", "RigCamera", "of_views", "read_rig", "write_rig"]
+__all__ = ["Rig", "RigCamera", "is_own_rig", "of_views", "read_rig", "write_rig"]
 
 _OTHER_HALF = {"intrinsics": "extrinsics", "extrinsics": "intrinsics"}
 """OpenCV's sample program writes two files."""
@@ -54,6 +55,12 @@ def write_rig(path: str | PathLike[str], rig: Mapping[str, RigCamera]) -> None:
     }
     options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
     Path(path).write_bytes(orjson.dumps({"cameras": cameras}, np.ndarray.tolist, options))
+
+
+def is_own_rig(path: Path) -> bool:
+    with suppress(InputError):
+        return RIG_LAYOUTS[0].fits(entries_of(read_entries(path)))
+    return False
 
 
 def _fields(camera: Camera) -> dict[str, Any]:

@@ -16,6 +16,7 @@ _COMMANDS = {
     "predict": "find the hands in images, recordings or a live camera",
     "view": "show them, or saved results, in Rerun",
     "convert": "write saved results in another format",
+    "calibrate": "find the poses of several cameras from a moving hand",
     "synth": "render a labelled set of colour and depth frames",
     "train": "train a network on renders, photos or a benchmark",
     "ablate": "train and tabulate the rows of the papers' ablations",
