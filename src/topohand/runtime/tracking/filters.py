@@ -16,7 +16,7 @@ _RESTING_GAIN = 0.2
 """The share of a small change that is believed, at 30 frames a second."""
 _LONGEST_COAST = 0.2
 """Seconds for which a hand is assumed to keep its velocity."""
-_MOST_NOISE = 0.012
+_MOST_NOISE = 0.007
 """Metres. Uncertainty beyond this is an error that lasts, and averaging would only add lag."""
 _COASTING_DOUBT = 0.02
 """Metres of uncertainty that halve the velocity. A doubtful estimate stays near the middle of its
