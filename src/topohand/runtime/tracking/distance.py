@@ -59,7 +59,7 @@ class DistanceFilter:
 
 
 def stretched_along_rays(estimate: HandEstimate, wanted: float) -> np.ndarray:
-    """Its joints, nearer to the length `wanted` but with the same pixels and the same wrist.
+    """Its joints, nearer to the length `wanted` but with the same pixels and distance.
 
     A hand whose bones come out short is mostly one that is tilted more than it was read to be.
     """
@@ -72,5 +72,7 @@ def stretched_along_rays(estimate: HandEstimate, wanted: float) -> np.ndarray:
     factors = np.linspace(_FLATTEST, _DEEPEST, 7)
     totals = np.sqrt(abs(bones**2 + (factors[:, None] ** 2 - 1) * steps**2)).sum(1)
     factor = np.interp(wanted / hand_length(seen) * bones.sum(), totals, factors)
-    ranges = ranges[WRIST] + factor * (ranges - ranges[WRIST])
+    # Depth measures the middle of the hand, and the filter above holds its wrist.
+    anchor = ranges.mean() if estimate.is_measured else ranges[WRIST]
+    ranges = anchor + factor * (ranges - anchor)
     return estimate.viewpoint + unit(seen) * ranges[:, None]

@@ -100,10 +100,10 @@ class RunningShape:
 
     def apply(self, estimate: HandEstimate) -> HandEstimate:
         wanted, centre = self.length * self._fullness.value, estimate.roi.centre
-        if estimate.is_measured:
-            joints = centre + wanted / hand_length(estimate.joints) * (estimate.joints - centre)
-        else:
+        if estimate.is_from_color and not estimate.is_triangulated:
             joints = stretched_along_rays(estimate, wanted)
+        else:
+            joints = centre + wanted / hand_length(estimate.joints) * (estimate.joints - centre)
         hints = estimate.hints and replace(estimate.hints, shape=self._shape.value)
         return replace(estimate, joints=joints, length=self.length, hints=hints)
 
