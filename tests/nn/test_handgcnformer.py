@@ -11,7 +11,7 @@ from topohand.nn.graphformer import Estimate
 from topohand.nn.handgcnformer import HandGCNFormer, HandGCNFormerConfig
 from topohand.synth.samples import Crops
 from topohand.train.presets import PRESETS
-from topohand.train.recipes.losses import paper_pose_loss
+from topohand.train.recipes.depth import paper_pose_loss
 
 TINY = HandGCNFormerConfig(
     crop=CropRule(48, 0.28),
