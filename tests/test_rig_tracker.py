@@ -15,6 +15,8 @@ from tests.support.rigs import LENS, camera_at, crossing_hands, seen
 from tests.support.staging import gap_mm, hand, millimetres, photo
 from topohand import InputError, RigTracker, Source, read_results
 from topohand.camera.rig_files import RigCamera, write_rig
+from topohand.io.sources.rig import find_rigs
+from topohand.runtime import ray_check
 from topohand.runtime.search import color
 
 CAMERAS = [camera_at(0), camera_at(40, 10), camera_at(-35, 15)]
@@ -156,6 +158,32 @@ def test_a_rig_whose_rays_do_not_meet_gives_no_row(topohand, tmp_path, cameras, 
     assert not outcome.out
 
 
+def test_a_camera_that_is_moved_later_is_named(monkeypatch):
+    for name, value in (
+        ("FRAMES_TRUSTED", 4),
+        ("FRAMES_BETWEEN", 1),
+        ("FAILURES_AFTER_PASSING", 2),
+    ):
+        monkeypatch.setattr(ray_check, f"_{name}", value)
+    tracker, moved = RigTracker(CAMERAS), [*photos()[:2], np.roll(photos()[2], 40, axis=0)]
+    for images in (photos(), photos(), photos(), moved, moved):
+        tracker.track(images)
+    with pytest.raises(InputError, match="camera 2 disagrees"):
+        tracker.track(moved)
+
+
+def test_each_take_in_a_folder_is_an_episode(topohand, tmp_path):
+    for take in ("first", "second"):
+        write_views(tmp_path / "takes" / take, [[x] * 3 for x in photos()[:2]])
+    options = "--rig", "--fps", 30, "--camera", rig_file(tmp_path, CAMERAS[:2]), "--workers", 1
+    dataset = "--out", tmp_path / "dataset", "--format", "lerobot"
+    assert "2 finished" in topohand("predict", tmp_path / "takes", *options, *dataset).err
+    rows = read_results(tmp_path / "dataset" / "results" / "second.parquet")
+    assert [[x.distance_from for x in row.hands] for row in rows] == [["views"]] * 3
+    one = tmp_path / "takes" / "first"
+    assert find_rigs(one, [one / "a", one / "b"]) == [one]
+
+
 def test_what_is_no_rig_is_refused(topohand, tmp_path):
     views = write_views(tmp_path / "views", [[BLOCKED], [BLOCKED]])
     apart = rig_file(tmp_path, CAMERAS[:2], (0, 60))
@@ -163,7 +191,6 @@ def test_what_is_no_rig_is_refused(topohand, tmp_path):
         ((), "no world_from_camera for camera b"),
         (("--camera", apart, "--fps", 30), "no frame of b"),
         (("--depth", views), "--depth is for one camera"),
-        (("--out", tmp_path), "give --out a file"),
     ):
         topohand("predict", views, "--rig", *options).assert_refused(words)
     with pytest.raises(InputError, match="list of 2 images"):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -17,9 +17,10 @@ from topohand.images.rig_frame import RigFrame
 from topohand.io.sources.rig_source import RigSource
 from topohand.io.sources.source import Frames, Source
 from topohand.runtime.depth_check import DepthCheck
+from topohand.runtime.estimate import HandROI
 from topohand.runtime.ray_check import RayCheck
 from topohand.runtime.search.interface import HandSearch
-from topohand.runtime.search.rig import RigSearch
+from topohand.runtime.search.rig import RigSearch, Turns
 from topohand.tracker import HandTracker
 
 Cameras = Sequence[Camera] | Mapping[str, Camera | RigCamera] | str | PathLike[str]
@@ -51,7 +52,7 @@ class RigTracker(HandTracker):
     def reset(self) -> None:
         super().reset()
         self._depth_checks = defaultdict[str, DepthCheck](self._new_depth_check)
-        self._ray_check, self._turns = RayCheck(self.max_hands), count()
+        self._ray_check, self._turns = RayCheck(self.max_hands), Turns()
 
     def _source(self, source: str | PathLike[str] | Source) -> Source:
         return RigSource.of(super()._source(source))
@@ -113,10 +114,15 @@ class RigTracker(HandTracker):
         self._ray_check.add(searches, dict(zip(views, frame.lags, strict=True)), is_still)
         return RigFrame.of(views, frame.lags)
 
-    def _search(self, frame: Frame) -> HandSearch:
+    def _clip_search(self, frame: Frame) -> HandSearch:
+        self._load_networks_for(frame)
+        tracks = self._tracks.by_id.values()
+        return self._search(frame, [x.seen.roi for x in tracks if not x.missed_frames])
+
+    def _search(self, frame: Frame, last: Sequence[HandROI] = ()) -> HandSearch:
         frame = self._oriented(frame)
         assert isinstance(frame, RigFrame)
-        return RigSearch(frame, [*map(self._view_search, frame.views.values())], self._turns)
+        return RigSearch(frame, [*map(self._view_search, frame.views.values())], self._turns, last)
 
 
 def _as_rig(cameras: Cameras | None) -> Rig:

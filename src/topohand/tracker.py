@@ -222,10 +222,13 @@ class HandTracker:
         return self._hands(search, estimates, HeldObjects(self._object_network), knows_lens)
 
     def _clip_search(self, frame: Frame) -> HandSearch:
+        self._load_networks_for(frame)
+        return self._search(frame)
+
+    def _load_networks_for(self, frame: Frame) -> None:
         if any(view.depth for view in frame.views.values()):
             # Beside colour, these would otherwise be loaded in the middle of a clip, and stall it.
             _ = self._weights.depth
-        return self._search(frame)
 
     def _search(self, frame: Frame) -> HandSearch:
         return self._view_search(self._oriented(frame))

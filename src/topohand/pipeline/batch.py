@@ -15,6 +15,7 @@ from topohand.io.results.formats import FORMATS
 from topohand.io.results.json_lines import as_json
 from topohand.io.results.schema import CAMERA
 from topohand.io.sources.recordings import find_recordings
+from topohand.io.sources.rig import find_rigs
 from topohand.io.sources.source import is_bag
 from topohand.pipeline.executors import on_cluster, on_processes
 from topohand.pipeline.follow import Summary
@@ -58,14 +59,13 @@ def predict_many(
         progress: Called with each recording's outcome as it comes, and the number of recordings.
         options: The other options of `topohand predict`. `camera` may also be a `Camera`.
     """
-    if options.get("rig"):
-        raise InputError(f"{recordings}: a rig is one input; give --out a file")
     shared = _absolute(Job(Path(recordings), **options))
     root, out = shared.input, Path(out).resolve()
     _check(shared, out, format, workers)
     found, passed_over = find_recordings(root, {x for x in (out, shared.overlay) if x} - {root})
     if not found:
         raise InputError(f"{root}: holds no recordings; give a folder of videos, bags or clips")
+    found = find_rigs(root, found) if shared.rig else found
     settings, dataset = _settings(shared), None
     if format == "lerobot":
         from topohand.pipeline.episodes import Dataset
@@ -104,7 +104,8 @@ def _absolute(job: Job) -> Job:
     }
     if isinstance(job.camera, PathLike):
         job = replace(job, camera=os.fspath(job.camera))
-    return replace(job, **paths, camera=job.given_camera())
+    rig_file = job.rig and job.camera_file and str(job.camera_file.resolve())
+    return replace(job, **paths, camera=rig_file or job.given_camera())
 
 
 def _check(job: Job, out: Path, format: str, workers: int | None) -> None:
@@ -142,7 +143,7 @@ def _settings(job: Job) -> Settings:
     for field in fields(job):
         if field.name not in _NOT_SETTINGS and (value := getattr(job, field.name)) != field.default:
             if field.name == "camera":
-                value = as_json(CAMERA.dump(value)).decode()
+                value = job.camera_file or as_json(CAMERA.dump(value)).decode()
             settings[field.name] = (
                 Fingerprint.of(value).content if isinstance(value, Path) else value
             )

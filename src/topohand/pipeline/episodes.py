@@ -63,6 +63,7 @@ class EpisodeJob(Job):
             if row.time is None:
                 raise InputError(f"{self.input}: {_NO_TIMES}")
             show_last(ticks.until(row.time))
+            frame = next(iter(frame.views.values()))
             if frame.color or not has_color:
                 last, has_color = overlay(frame, []), bool(frame.color)
                 if last.shape[1::-1] != size:

@@ -1,7 +1,7 @@
 """Sees that a rig's cameras are where they are said to be: their rays to a hand must meet.
 
 Each view finds its hands alone here, since a crop that another view aims would beg the question.
-A camera that has passed costs nothing more.
+A camera that has passed is left alone for a while, and then asked again in case it was moved.
 """
 
 import math
@@ -20,13 +20,16 @@ _WIDEST_GAP, _WIDEST_ANGLE = 0.02, 0.02
 _USUAL_SPEED = 1.0
 """Metres a second, for a hand that two cameras saw at different times."""
 _PASSES_NEEDED, _FAILURES_NEEDED = 2, 8
-_FRAMES_BETWEEN = 4
+_FRAMES_BETWEEN, _FRAMES_TRUSTED = 4, 300
+_FAILURES_AFTER_PASSING = 30
+"""More, since in a long recording two cameras will sometimes each see another person's hand."""
 _SURE = 2.0
 """A logit, of a hand and of its side."""
 
 
 @dataclass
 class _Record:
+    has_passed_before: bool = False
     shares: list[float] = field(default_factory=list)
     """For each frame, the share of the other cameras whose rays this one's met."""
     misses: list[Meeting] = field(default_factory=list)
@@ -58,6 +61,9 @@ class RayCheck:
         """Raises an `InputError` once a camera has failed often enough."""
         is_due, self._frames = is_still or not self._frames % _FRAMES_BETWEEN, self._frames + 1
         records = {name: self._records.setdefault(name, _Record()) for name in views}
+        if not self._frames % _FRAMES_TRUSTED:
+            passed = [name for name, x in records.items() if x.passes >= _PASSES_NEEDED]
+            self._records |= {name: _Record(has_passed_before=True) for name in passed}
         if not is_due:
             return
         self._looks += 1
@@ -82,7 +88,10 @@ class RayCheck:
         self._judge(min(math.ceil(self._looks / 2), _FAILURES_NEEDED))
 
     def _judge(self, failures: int) -> None:
-        if not any(x.failures >= max(failures, 1) for x in self._records.values()):
+        if not any(
+            x.failures >= (_FAILURES_AFTER_PASSING if x.has_passed_before else max(failures, 1))
+            for x in self._records.values()
+        ):
             return
         shares = {name: fmean(x.shares) for name, x in self._records.items() if x.failures}
         worst = [name for name in shares if shares[name] <= min(shares.values()) + 0.1]

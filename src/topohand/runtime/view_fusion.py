@@ -17,17 +17,17 @@ from topohand.arrays import Float
 from topohand.geometry import length, sideways_gap, unit
 from topohand.runtime.estimate import HandEstimate
 
-_ACROSS_IN_COLOR, _ACROSS_IN_DEPTH, _ALONG, _SHIFT = 0.25, 0.5, 0.7, 0.15
+_ACROSS_IN_COLOR, _ACROSS_IN_DEPTH, _ALONG, _SHIFT = 0.25, 0.5, 0.7, 0.1
 """Standard deviations on one axis, in units of an estimate's uncertainty, as measured on renders:
 of a joint across its ray and along it, and of the whole hand."""
 _MISCALIBRATION = 0.001
 """Metres at the hand, for a well-calibrated camera."""
 _SIZE_SPREAD, _DEPTH_SPREAD = 0.1, 0.007
 """Shares of the distance: what the hand's unknown size adds, and a depth sensor's error."""
-_OUTLYING = 3.0
+_OUTLYING = 2.0
 """Standard deviations at which one view of one joint has half its weight."""
-_WIDEST_MISS = 0.025
-"""Metres by which a view's rays may pass the hand, on average."""
+_WIDEST_MISS = 0.01
+"""Metres beyond its uncertainty by which a view's rays may pass the hand, on average."""
 _WIDEST_ZOOM = math.log(1.6)
 """By which a hand may be larger or smaller than a view assumed."""
 _SHORTEST_HAND, _LONGEST_HAND = 0.08, 0.3
@@ -87,22 +87,24 @@ def voted_side(estimates: Sequence[HandEstimate]) -> float:
 def _product(estimates: Sequence[HandEstimate]) -> tuple[HandEstimate, float]:
     """The hand, and how far its worst view is from it, as a share of what is allowed."""
     views = _Gaussians(estimates)
-    joints, _ = views.product(np.ones(views.doubts.shape))
-    joints, covariance = views.product(1 / (1 + (views.surprises(joints) / _OUTLYING) ** 2))
+    joints = np.linalg.solve(*views.product(np.ones(views.doubts.shape))).reshape(21, 3)
+    precision, information = views.product(1 / (1 + (views.surprises(joints) / _OUTLYING) ** 2))
+    covariance = np.linalg.inv(precision)
+    joints = (covariance @ information).reshape(21, 3)
 
-    zooms, weights = views.zooms(joints), views.doubts.mean(1) ** -2
+    zooms, doubts = views.zooms(joints), views.doubts.mean(1)
     misses = sideways_gap(joints - views.eyes, zooms[:, None, None] * views.sights).mean(1)
-    discord = max(misses.max() / _WIDEST_MISS, abs(np.log(zooms.clip(1e-9))).max() / _WIDEST_ZOOM)
+    discords = misses / (_WIDEST_MISS + doubts), abs(np.log(zooms.clip(1e-9))) / _WIDEST_ZOOM
     hand = replace(
-        estimates[weights.argmax()],
+        estimates[doubts.argmin()],
         joints=joints,
         uncertainty=np.sqrt(covariance.diagonal().reshape(21, 3).sum(1)),
-        length=float(np.average(zooms * [x.length for x in estimates], weights=weights)),
+        length=float(np.average(zooms * [x.length for x in estimates], weights=doubts**-2)),
         presence_logit=sum(x.presence_logit for x in estimates),
         is_measured=True,
         is_triangulated=True,
     )
-    return hand.with_side(voted_side(estimates)), float(discord)
+    return hand.with_side(voted_side(estimates)), float(np.max(discords))
 
 
 class _Gaussians:
@@ -127,8 +129,8 @@ class _Gaussians:
 
     def product(
         self, trust: Float[np.ndarray, "views 21"]
-    ) -> tuple[Float[np.ndarray, "21 3"], Float[np.ndarray, "63 63"]]:
-        """The mean and the covariance. Woodbury's identity inverts each view's covariance."""
+    ) -> tuple[Float[np.ndarray, "63 63"], Float[np.ndarray, "63"]]:
+        """Its precision, and that times its mean. Woodbury's identity inverts each covariance."""
         own, flat = self._precisions * trust[..., None, None], (len(trust), 63, -1)
         pulls, common = (own @ self._common).reshape(flat), self._common.reshape(flat)
         excused = pulls @ np.linalg.inv(np.eye(4) + common.mT @ pulls)
@@ -136,8 +138,7 @@ class _Gaussians:
         precision.reshape(21, 3, 21, 3)[range(21), :, range(21)] += own.sum(0)
         wanted = (own @ self.joints[..., None]).reshape(flat)
         wanted -= excused @ (pulls.mT @ self.joints.reshape(flat))
-        covariance = np.linalg.inv(precision)
-        return (covariance @ wanted.sum(0)).reshape(21, 3), covariance
+        return precision, wanted.sum(0).ravel()
 
     def zooms(self, joints: Float[np.ndarray, "21 3"]) -> Float[np.ndarray, "views"]:
         """How much farther from each camera `joints` are than its estimate."""

@@ -1,7 +1,7 @@
 """The recordings in a folder, as the views of one scene."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -67,6 +67,22 @@ def open_views(
             "folder of images for each of two or more cameras, or a bag of them"
         )
     return _numbered(views)
+
+
+def find_rigs(root: Path, recordings: Sequence[Path]) -> list[Path]:
+    """The folders or bags in `root`, if each is a rig; else `root`, as one."""
+    takes = dict.fromkeys(root.joinpath(*x.relative_to(root).parts[:1]) for x in recordings)
+    views_each = (sum(x.is_relative_to(take) for x in recordings) for take in takes)
+    are_rigs = [
+        count > 1 or _is_rig_bag(take) for take, count in zip(takes, views_each, strict=True)
+    ]
+    return [*takes] if all(are_rigs) else [root]
+
+
+def _is_rig_bag(path: Path) -> bool:
+    with suppress(InputError):
+        return is_bag(path) and len(_cameras_in(View(path), path.stem)) > 1
+    return False
 
 
 def _camera_for(path: Path, home: Path) -> Path | None:

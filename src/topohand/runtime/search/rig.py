@@ -5,7 +5,8 @@ only for a new hand, and to measure the distance of one that a single view has.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from statistics import fmean
@@ -23,14 +24,29 @@ _OTHER_SIDE_COST = 0.3
 """As a share of those limits. One view often mistakes the side."""
 _ACCOUNTED_FOR = 0.05
 """Metres across a view, from a known hand."""
+_IN_FRONT = 0.05
+"""Metres along a view."""
 _SURE_ALONE = 2.5
 """The logit that a new hand needs if other cameras look its way and see none."""
 
 
+class Turns:
+    """Through a clip, the views take turns at each job that needs a detector."""
+
+    def __init__(self) -> None:
+        self._taken = Counter[Hashable]()
+
+    def next(self, job: Hashable, views: Sequence[Search]) -> Search:
+        self._taken[job] += 1
+        return views[self._taken[job] % len(views)]
+
+
 class RigSearch:
-    def __init__(self, frame: RigFrame, views: Sequence[Search], turns: Iterator[int]) -> None:
-        """`turns` counts through the clip, so that the views take turns to look for more hands."""
-        self.frame, self._views, self._turns = frame, views, turns
+    def __init__(
+        self, frame: RigFrame, views: Sequence[Search], turns: Turns, last: Sequence[HandROI]
+    ) -> None:
+        """`last` are the hands of the frame before, which may hide each other."""
+        self.frame, self._views, self._turns, self._last = frame, views, turns, last
 
     def find(
         self, most: int, known: Sequence[HandEstimate] = (), thorough: bool = True
@@ -39,7 +55,7 @@ class RigSearch:
             return view.find(most, [x for x in known if _shows(view, x.roi)], thorough)
 
         views = [view for view in self._views if view.frame.image]
-        if known and not thorough and not new_in(views[next(self._turns) % len(views)]):
+        if known and not new_in(self._turns.next(("find", thorough), views)):
             return []
         sightings, found = [*map(new_in, views)], list[HandEstimate]()
         alone = sorted((x for each in sightings for x in each), key=lambda x: -x.presence_logit)
@@ -70,7 +86,11 @@ class RigSearch:
             moved = lag * roi.velocity
             if _shows(view, roi) and (hand := view.glance(replace(roi, centre=roi.centre + moved))):
                 seen[view] = hand.shifted(-moved) if lag else hand
-        return seen
+        return {
+            view: hand
+            for view, hand in seen.items()
+            if not any(_is_of_nearer_hand(hand, roi, other) for other in self._last)
+        }
 
     def _verified(self, seeds: Sequence[HandEstimate]) -> HandEstimate | None:
         """The hand in all the views, from one or two of them. One alone is its own last resort."""
@@ -91,7 +111,7 @@ class RigSearch:
         others = [view for view in self._views if view is not seen_by and view.frame.image]
         if not others:
             return None
-        candidates = others[next(self._turns) % len(others)].find(2, thorough=False)
+        candidates = self._turns.next(("partner", hand.is_left), others).find(2, thorough=False)
         alike = [
             x for x in candidates if x.is_left == hand.is_left or x.handedness_logit < SURE_OF_SIDE
         ]
@@ -120,6 +140,16 @@ def _pair_cost(this: HandEstimate, that: HandEstimate) -> float:
     ratio = math.log(meeting.lengths[0] / meeting.lengths[1])
     cost = (meeting.gap / _WIDEST_GAP) ** 2 + (ratio / _WIDEST_RATIO) ** 2
     return cost + _OTHER_SIDE_COST * (this.is_left != that.is_left)
+
+
+def _is_of_nearer_hand(estimate: HandEstimate, wanted: HandROI, other: HandROI) -> bool:
+    """A crop that is aimed at a hidden hand is sure of the one in front of it."""
+    near, far = (math.dist(x.centre, estimate.viewpoint) for x in (other, wanted))
+    if far - near < _IN_FRONT or _across(estimate, other) > _ACCOUNTED_FOR:
+        return False
+    if other.is_left != wanted.is_left:
+        return estimate.handedness_logit < 0
+    return _across(estimate, other) < _across(estimate, wanted) / 2
 
 
 def _shows(view: Search, roi: HandROI) -> bool:
