@@ -146,7 +146,7 @@ def test_a_failed_save_keeps_the_last_checkpoint(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(InputError, match="No space"):
         loop.train(RECIPE, tmp_path, *ALONE, False)
     assert Checkpoint.load(tmp_path).step == 3
 

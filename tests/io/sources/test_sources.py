@@ -154,6 +154,8 @@ def test_a_slow_reader_gets_only_the_newest_frame_of_a_webcam(monkeypatch):
 
 def test_ctrl_c_finishes_a_live_run(topohand, tmp_path, monkeypatch):
     def read():
+        # A camera that never waits would keep the interpreter's lock from the tracker.
+        time.sleep(0.01)
         journal = tmp_path / "a.npz.jsonl.partial"
         if not pressed and journal.exists() and len(list(read_results(journal))) >= 3:
             pressed.append(os.kill(os.getpid(), signal.SIGINT))
