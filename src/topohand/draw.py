@@ -79,7 +79,7 @@ def draw_lines(
 
 
 def draw_mesh(canvas: RGBArray, mesh: Mesh, camera: Camera) -> None:
-    """Paint the faces that look at the camera, far ones first."""
+    """Paint the faces that point at the camera, far ones first."""
     vertices = camera.from_world(mesh.vertices)
     a, b, c = vertices[mesh.faces.T]
     light = -(unit(cross(b - a, c - a)) * unit(a)).sum(1) * (-1 if camera.mirrored else 1)

@@ -70,7 +70,7 @@ class Hand:
     distance_from: Literal["depth", "views", "size"] | None = None
     """What placed the hand along its ray: a depth sensor, several cameras, or its usual size."""
     pose_uncertainty: Float[np.ndarray, "21"] | None = None
-    """`uncertainty` without the doubt in the distance."""
+    """`uncertainty` without the error in the distance."""
     filled: bool = False
     """The hand was not seen, and is interpolated across a short gap."""
     views: Float[np.ndarray, "views 21 2"] | None = None

@@ -95,18 +95,18 @@ class Viewer:
             self._start = row.time if self._start is None else self._start
             self._stream.set_time("time", duration=row.time - self._start)
 
-        cameras, things = dict[str, Camera](), dict[str, rr.AsComponents]()
+        cameras, entities = dict[str, Camera](), dict[str, rr.AsComponents]()
         for path, view in views.items():
             cameras[path] = (view.image or view).camera
             self._stream.log(path, *_pinhole(view))
-            things |= _images(view, path)
+            entities |= _images(view, path)
         for hand in row.hands:
-            things |= _hand(hand if self._meshes else replace(hand, mesh=None), cameras)
-        for gone in self._shown - things.keys():
+            entities |= _hand(hand if self._meshes else replace(hand, mesh=None), cameras)
+        for gone in self._shown - entities.keys():
             self._stream.log(gone, rr.Clear(recursive=False))
-        for name, thing in things.items():
-            self._stream.log(name, thing)
-        self._shown = set(things)
+        for name, entity in entities.items():
+            self._stream.log(name, entity)
+        self._shown = set(entities)
 
 
 def _layout(cameras: list[str]) -> layout.Horizontal:
@@ -131,15 +131,15 @@ def _pinhole(frame: Frame) -> tuple[rr.Transform3D, rr.Pinhole]:
 
 
 def _images(frame: Frame, path: str) -> dict[str, rr.AsComponents]:
-    things: dict[str, rr.AsComponents] = {}
+    entities: dict[str, rr.AsComponents] = {}
     if frame.color:
-        things[f"{path}/picture/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
+        entities[f"{path}/picture/color"] = rr.Image(frame.color.values).compress(jpeg_quality=85)
     if not frame.depth:
-        return things
+        return entities
     metres, camera = frame.depth.metres(), frame.depth.camera
     if not frame.color:
         millimetres = (1000 * metres).clip(0, 65535).astype(np.uint16)
-        things[f"{path}/picture/depth"] = rr.DepthImage(millimetres, meter=1000)
+        entities[f"{path}/picture/depth"] = rr.DepthImage(millimetres, meter=1000)
     stride = int(np.ceil(np.sqrt(metres.size / _MOST_POINTS)))
     rows, columns = stride * np.array(np.nonzero(metres[::stride, ::stride]))
     points, colours = camera.unproject(np.c_[columns, rows, metres[rows, columns]]), None
@@ -148,26 +148,30 @@ def _images(frame: Frame, path: str) -> dict[str, rr.AsComponents]:
         u, v = frame.color.camera.project(points).round().clip(0, last).astype(int).T
         colours = frame.color.values[v, u]
     cloud = rr.Points3D(camera.to_world(points), colors=colours)
-    return things | {path.replace(_CAMERA, "world/points", 1): cloud}
+    return entities | {path.replace(_CAMERA, "world/points", 1): cloud}
 
 
 def _hand(hand: Hand, cameras: dict[str, Camera]) -> dict[str, rr.AsComponents]:
     name, colour = f"hands/{hand.id}", _SIDE_COLOURS[hand.side]
-    things: dict[str, rr.AsComponents] = {}
+    entities: dict[str, rr.AsComponents] = {}
 
     def add_lines(
         part: str, points: np.ndarray, of: Skeleton, colour: tuple, radius: float
     ) -> None:
         bones = np.array(of.bones)
-        things[f"world/{name}/{part}"] = rr.LineStrips3D(points[bones], colors=colour, radii=radius)
+        entities[f"world/{name}/{part}"] = rr.LineStrips3D(
+            points[bones], colors=colour, radii=radius
+        )
         for path, camera in cameras.items():
             # Rerun's pixel centres lie at halves.
             pixels = camera.project(camera.from_world(points)) + 0.5
-            things[f"{path}/picture/{name}/{part}"] = rr.LineStrips2D(pixels[bones], colors=colour)
+            entities[f"{path}/picture/{name}/{part}"] = rr.LineStrips2D(
+                pixels[bones], colors=colour
+            )
 
     add_lines("skeleton", hand.joints, HAND, colour, 0.002)
     if mesh := hand.mesh:
-        things[f"world/{name}/mesh"] = rr.Mesh3D(
+        entities[f"world/{name}/mesh"] = rr.Mesh3D(
             vertex_positions=mesh.vertices,
             triangle_indices=mesh.faces,
             vertex_normals=vertex_normals(mesh.vertices, mesh.faces),
@@ -175,4 +179,4 @@ def _hand(hand: Hand, cameras: dict[str, Camera]) -> dict[str, rr.AsComponents]:
         )
     if held := hand.held_object:
         add_lines("object", held.corners, BOX, _BOX_COLOUR, 0.001)
-    return things
+    return entities

@@ -26,7 +26,7 @@ def error_mm(folder, predictions, labels=None, dataset=FPHA):
     (folder / "mine").write_bytes(predictions.encode())
     truth = Labels.read(dataset, [folder / "labels"])
     method = read_method(dataset, folder / "mine", truth)
-    return method.figures(dataset, truth)["mean_error_mm"]
+    return method.metrics(dataset, truth)["mean_error_mm"]
 
 
 @pytest.mark.parametrize(

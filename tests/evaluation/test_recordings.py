@@ -26,7 +26,7 @@ def hand(joints=JOINTS, side="right", id=0, box=None):
 def figures(folder, labels, frames, with_objects=False):
     (folder / "labels.json").write_text(json.dumps(labels))
     rows = [Row(n, f"{n}.png", None, "given", hands) for n, hands in enumerate(frames)]
-    return LabelledRecording(folder / "labels.json").figures(rows, with_objects)
+    return LabelledRecording(folder / "labels.json").metrics(rows, with_objects)
 
 
 def test_a_folders_figures(tmp_path):

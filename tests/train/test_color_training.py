@@ -115,8 +115,8 @@ def test_crops_of_photos_keep_their_labels_on_the_hand_and_mirror_left_hands(pho
     ].float().mean() > 0.97
     # A right palm that faces the camera has its index finger to the right of its little finger.
     index, little = (crops.joints[:, knuckle, :2] - crops.joints[:, 0, :2] for knuckle in (5, 17))
-    assert ((torch.stack([index, little], dim=1).det() < 0) == crops.looks_right).all()
-    assert 0 < crops.looks_right.sum() < 32
+    assert ((torch.stack([index, little], dim=1).det() < 0) == crops.is_right_in_crop).all()
+    assert 0 < crops.is_right_in_crop.sum() < 32
 
 
 def test_patches_mark_the_hands_in_renders_and_in_photos(photos):

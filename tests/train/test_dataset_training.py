@@ -44,22 +44,22 @@ def stored(download, title, folder, color=False, hand_model=staging.MODEL):
 def test_an_augmented_crop_is_the_one_that_the_frame_itself_would_give(download, tmp_path, title):
     crops = stored(download, title, tmp_path)
     rows = crops.take(0, 12, 0, CPU)
-    recut = AugmentedCrops(
+    crops = AugmentedCrops(
         Dice(0), rows, crops.crop_spec, Augmentation(scale=0.15), rows["is_left"]
     ).depth_crops()
     samples = [x for x in Dataset.parse(download(title)).open("train") if x.joints is not None]
-    assert recut.looks_right.all()
+    assert crops.is_right_in_crop.all()
     for row in range(12):
         sample = min(samples, key=lambda x: abs(x.joints - rows["joints"][row].numpy()).sum())
-        scale = float(recut.joints[row, 0, 2] / sample.joints[0, 2])
+        scale = float(crops.joints[row, 0, 2] / sample.joints[0, 2])
         crop = replace(
-            recut.crop,
-            crop_from_camera=recut.crop.crop_from_camera[row].numpy(),
-            distance=recut.crop.distance[row].numpy(),
+            crops.crop,
+            crop_from_camera=crops.crop.crop_from_camera[row].numpy(),
+            distance=crops.crop.distance[row].numpy(),
         )
         direct = crop.cut(replace(sample.image(color=False), scale=scale))
-        assert np.median(abs(direct - recut.depth[row].numpy())[direct < 1]) < 0.01
-        assert ((direct < 1) != (recut.depth[row] < 1).numpy()).mean() < 0.04
+        assert np.median(abs(direct - crops.depth[row].numpy())[direct < 1]) < 0.01
+        assert ((direct < 1) != (crops.depth[row] < 1).numpy()).mean() < 0.04
 
 
 def test_each_epoch_has_every_frame_once_and_the_crops_are_cut_once(download, tmp_path):
@@ -82,9 +82,7 @@ def test_changed_labels_and_images_are_cut_afresh(tmp_path):
     )
     assert StoredCrops(Dataset("own", root=tmp_path), *given).count == 1
     downloads.put(tmp_path / "depth/1.png", np.zeros((224, 224), np.uint16))
-    assert (
-        StoredCrops(Dataset("own", root=tmp_path), *given).take(0, 1, 0, CPU)["picture"].min() == 1
-    )
+    assert StoredCrops(Dataset("own", root=tmp_path), *given).take(0, 1, 0, CPU)["image"].min() == 1
 
 
 def test_mano_labels_are_used_only_with_mano(download, tmp_path):

@@ -20,7 +20,7 @@ def entries_of(content: Mapping[Any, Any]) -> Entries:
     for key, value in content.items():
         name = re.sub(r"[\W_]", "", str(key).lower())
         if value is not None and not (isinstance(value, str) and value.strip() in _EMPTY):
-            # K and k may be two things, and neither may hide the other.
+            # K and k may be different entries, so both are kept.
             entries[f"{name}again" if name in entries else name] = value
     return entries
 

@@ -10,7 +10,7 @@ _USUAL_SIZES = (
     *((2560, 1440), (3840, 2160)),
 )
 _FAR, _NEAR, _EXACT = 0.08, 0.035, 0.01
-"""From the middle of an image, as a share of its side. A real lens's centre is seldom over near."""
+"""From an image's middle, as a share of its side. Few real lenses are off by over `_NEAR`."""
 
 
 @lru_cache(16)

@@ -43,9 +43,9 @@ class Evaluate:
     device: Device = "auto"
     """"auto" is the CPU."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print all the figures and curves, a line for each method."""
+    """Print all the metrics and curves, a line for each method."""
     centres: Annotated[str | None, tyro.conf.arg(metavar="detector|box|truth|PATH")] = None
-    """Where a benchmark's crops are aimed: by default by HO-3D's box, or else by the detector.
+    """The source of a benchmark's crop centres: by default HO-3D's box, or else the detector.
     PATH is a file of V2V-PoseNet's centres, or their folder."""
     map: tyro.conf.FlagCreatePairsOff[bool] = False
     """Fit the model's joints to the training labels, even if it has as many as the benchmark."""
@@ -93,7 +93,7 @@ def _on_recording(options: Evaluate) -> None:
         rows = tracker.predict(Source(path, fps=options.fps, world_from_camera=np.eye(4)))
         methods = {str(options.model or "the shipped weights"): rows} | methods
     reports = [
-        {"method": name, "dataset": str(path)} | recording.figures(rows, options.objects)
+        {"method": name, "dataset": str(path)} | recording.metrics(rows, options.objects)
         for name, rows in methods.items()
     ]
     _print(reports, options.json)
@@ -116,11 +116,11 @@ def _on_benchmark(options: Evaluate) -> None:
     if options.submission:
         methods[0].submit(dataset, options.submission)
 
-    _print(reports := [method.figures(dataset, labels) for method in methods], options.json)
+    _print(reports := [method.metrics(dataset, labels) for method in methods], options.json)
     if options.plots and np.isfinite(labels.poses.joints).any():
         from topohand.evaluation import plots
 
-        plots.plot_figures(options.plots, reports)
+        plots.plot_metrics(options.plots, reports)
         if dataset.root:
             frames = (
                 dataset.open("test"),
@@ -156,15 +156,15 @@ def _print(reports: list[Metrics], as_json: bool) -> None:
     print("\n".join(map(json.dumps, reports)) if as_json else "\n\n".join(map(_readable, reports)))
 
 
-def _readable(figures: Metrics) -> str:
-    rows = list(_rows(figures))
+def _readable(metrics: Metrics) -> str:
+    rows = list(_rows(metrics))
     width = max(len(name) for name, _ in rows)
     return "\n".join(f"{name:{width}}  {value}" for name, value in rows)
 
 
-def _rows(figures: Metrics) -> Iterator[tuple[str, object]]:
+def _rows(metrics: Metrics) -> Iterator[tuple[str, object]]:
     """The single numbers; of the curves, two points and the range."""
-    for name, value in figures.items():
+    for name, value in metrics.items():
         if name == "success_rate":
             yield from ((f"frames_within_{mm}_mm", f"{value[mm]:.4f}") for mm in (20, 40))
         elif "_range_" in name:

@@ -1,4 +1,4 @@
-"""Where the crops of a benchmark are aimed. The choice moves results by about a millimetre."""
+"""The centres of a benchmark's crops. The choice moves results by about a millimetre."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from topohand.runtime.search.rgbd import Search
 UP = np.array([0.0, -1.0, 0.0])
 _PLAUSIBLE_MISS, _CHECKED_FRAMES = 0.1, 25
 """Metres between a file's centres and the labels; and the frames that this is checked on."""
-_BOX_LOOKS = 2
+_BOX_PASSES = 2
 SOURCES = {"detector": "our detector", "truth": "the true joints", "box": "the benchmark's box"}
 
 
@@ -75,7 +75,7 @@ class Centres:
         centre = image.camera.unproject(np.r_[middle, distance][None])[0]
         roi = HandROI(centre, UP if wrist is None else centre - wrist, sample.is_left)
         networks = self._weights.color if isinstance(image, ColorImage) else self._weights.depth
-        for _ in range(_BOX_LOOKS):
+        for _ in range(_BOX_PASSES):
             better = estimate_hand(networks.estimator, image, roi).roi
             if (
                 abs(image.camera.project(better.centre[None]) - middle) < sample.box[1] - middle

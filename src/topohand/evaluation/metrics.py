@@ -1,4 +1,4 @@
-"""The benchmarks' figures, as their own scripts define them. In are metres; out, millimetres."""
+"""The benchmarks' metrics, as their own scripts define them. Errors are in millimetres."""
 
 from typing import Any
 
@@ -26,28 +26,28 @@ def compare(
     is_seen: Bool[np.ndarray, "frames"] | None = None,
     cameras: Float[np.ndarray, "frames 3 3"] | None = None,
 ) -> Metrics:
-    """Every figure that these predictions and labels allow. Unlabelled points are left out."""
+    """Every metric that these predictions and labels allow. Unlabelled points are left out."""
     errors = _errors(predicted.joints, truth.joints)
     labelled, whole = np.isfinite(errors).any(1), np.isfinite(errors).all(1)
-    figures = _joint_figures(errors[labelled], skeleton) if labelled.any() else {}
+    metrics = _joint_metrics(errors[labelled], skeleton) if labelled.any() else {}
     if is_seen is not None:
         groups = {
             "seen_error_mm": errors[labelled & is_seen],
             "unseen_error_mm": errors[labelled & ~is_seen],
         }
-        figures |= {name: _mean(group) for name, group in groups.items() if group.size}
+        metrics |= {name: _mean(group) for name, group in groups.items() if group.size}
     if whole.any():
-        figures |= _aligned_figures(predicted.joints[whole], truth.joints[whole], skeleton)
+        metrics |= _aligned_metrics(predicted.joints[whole], truth.joints[whole], skeleton)
         if predicted.mesh_joints is not None:
             relative = _from_root(predicted.mesh_joints[whole], truth.joints[whole], skeleton)
-            figures["mesh_joint_relative_error_mm"] = _mean(relative)
+            metrics["mesh_joint_relative_error_mm"] = _mean(relative)
         mesh, true_mesh = predicted.vertices, truth.vertices
         if mesh is not None and mesh.any() and true_mesh is not None:
             points = mesh, true_mesh, predicted.joints, truth.joints
-            figures |= _mesh_figures(*(x[whole] for x in points))
+            metrics |= _mesh_metrics(*(x[whole] for x in points))
     if predicted.corners is not None and truth.corners is not None:
-        figures |= _object_figures(predicted.corners, truth.corners, cameras)
-    return figures
+        metrics |= _object_metrics(predicted.corners, truth.corners, cameras)
+    return metrics
 
 
 def procrustes(moving: Points, fixed: Points, carried: Any = None, may_mirror: bool = True) -> Any:
@@ -81,7 +81,7 @@ def f_scores(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.mean(scores, axis=0)
 
 
-def _joint_figures(errors: np.ndarray, skeleton: Skeleton) -> Metrics:
+def _joint_metrics(errors: np.ndarray, skeleton: Skeleton) -> Metrics:
     by_joint = zip(skeleton.names, errors.T, strict=True)
     success = _shares(np.nanmax(errors, axis=1), SUCCESS_MM)
     return {
@@ -95,7 +95,7 @@ def _joint_figures(errors: np.ndarray, skeleton: Skeleton) -> Metrics:
     }
 
 
-def _aligned_figures(joints: Points, truth: Points, skeleton: Skeleton) -> Metrics:
+def _aligned_metrics(joints: Points, truth: Points, skeleton: Skeleton) -> Metrics:
     aligned = {"procrustes": _errors(procrustes(joints, truth), truth)}
     if skeleton is HAND:
         palm, true_palm = (length(x[:, MIDDLE_KNUCKLE] - x[:, WRIST]) for x in (joints, truth))
@@ -104,36 +104,36 @@ def _aligned_figures(joints: Points, truth: Points, skeleton: Skeleton) -> Metri
     aligned["relative"] = _from_root(joints, truth, skeleton)
     by_joint = dict(zip(skeleton.names, aligned["relative"].mean(0).tolist(), strict=True))
     del by_joint[skeleton.names[skeleton.axis[0]]]
-    figures: Metrics = {"joint_relative_error_mm": by_joint}
+    metrics: Metrics = {"joint_relative_error_mm": by_joint}
     for name, errors in aligned.items():
-        figures |= {f"{name}_error_mm": _mean(errors), f"{name}_auc": _area(errors, PCK_MM)}
-    return figures
+        metrics |= {f"{name}_error_mm": _mean(errors), f"{name}_auc": _area(errors, PCK_MM)}
+    return metrics
 
 
-def _mesh_figures(vertices: Any, truth: Any, joints: Points, true_joints: Points) -> Metrics:
+def _mesh_metrics(vertices: Any, truth: Any, joints: Points, true_joints: Points) -> Metrics:
     """A mesh of other vertices is aligned by its joints, and gets only F-scores."""
     alike = vertices.shape == truth.shape
     aligned = procrustes(vertices, truth) if alike else procrustes(joints, true_joints, vertices)
-    figures: Metrics = {}
+    metrics: Metrics = {}
     for prefix, mesh in (("", vertices), ("procrustes_", aligned)):
         if alike:
             errors = _errors(mesh, truth)
-            figures |= {
+            metrics |= {
                 f"{prefix}vertex_error_mm": _mean(errors),
                 f"{prefix}vertex_auc": _area(errors, PCK_MM),
             }
-        figures |= {
+        metrics |= {
             f"{prefix}f_at_{mm}": float(x)
             for mm, x in zip(_F_SCORE_MM, f_scores(mesh, truth), strict=True)
         }
-    return figures
+    return metrics
 
 
-def _object_figures(corners: Points, truth: Points, cameras: np.ndarray | None) -> Metrics:
+def _object_metrics(corners: Points, truth: Points, cameras: np.ndarray | None) -> Metrics:
     any_order = np.min(
         [_errors(corners, truth[:, order]).mean(1) for order in CORNER_ORDERS], axis=0
     )
-    figures: Metrics = {
+    metrics: Metrics = {
         "corner_error_mm": _mean(_errors(corners, truth)),
         "corner_error_in_any_order_mm": _mean(any_order),
     }
@@ -142,12 +142,12 @@ def _object_figures(corners: Points, truth: Points, cameras: np.ndarray | None) 
             x[..., :2] / x[..., 2:] for x in (corners @ cameras.mT, truth @ cameras.mT)
         )
         misses = length(pixels - true_pixels).mean(1)
-        figures |= {
+        metrics |= {
             "pcp": _shares(misses, PCP_PIXELS).tolist(),
             "pcp_auc": _area(misses, PCP_PIXELS),
         }
-        figures["pcp_range_pixels"] = [0, 50]
-    return figures
+        metrics["pcp_range_pixels"] = [0, 50]
+    return metrics
 
 
 def _errors(points: Any, truth: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The papers' plots of a benchmark's figures, and images of its worst frames."""
+"""The papers' plots of a benchmark's metrics, and images of its worst frames."""
 
 from pathlib import Path
 
@@ -28,16 +28,16 @@ _WORST_FRAMES, _TILE = 12, 256
 _TRUE_COLOUR, _PREDICTED_COLOUR = (74, 214, 109), (255, 92, 82)
 
 
-def plot_figures(folder: Path, reports: list[metrics.Metrics]) -> None:
+def plot_metrics(folder: Path, reports: list[metrics.Metrics]) -> None:
     """Per-joint bars and each curve, with all the methods together."""
     methods = {Path(x["method"]).name.partition(".txt")[0]: x for x in reports}
     methods = methods if len(methods) == len(reports) else {x["method"]: x for x in reports}
     for key, (thresholds, across, up) in _CURVES.items():
         axes = Figure((6, 4.5), layout="constrained").subplots()
-        for method, figures in methods.items():
-            if shares := figures.get(key):
+        for method, report in methods.items():
+            if shares := report.get(key):
                 values = list(shares.values()) if isinstance(shares, dict) else shares
-                axes.plot(thresholds, 100 * np.array(values), label=_label(method, figures))
+                axes.plot(thresholds, 100 * np.array(values), label=_label(method, report))
         if axes.lines:
             axes.set(xlabel=across, ylabel=up, xlim=(0, thresholds[-1]), ylim=(0, 100))
             axes.grid(alpha=0.3)
@@ -47,15 +47,15 @@ def plot_figures(folder: Path, reports: list[metrics.Metrics]) -> None:
     axes, width = Figure((10, 4.5), layout="constrained").subplots(), 0.8 / len(methods)
     # A method that was given the wrist has no error for it.
     joints = max((list(x.get("joint_error_mm", ())) for x in reports), key=len)
-    for number, (method, figures) in enumerate(methods.items()):
-        if known := figures.get("joint_error_mm"):
-            errors = {x: known.get(x, 0) for x in joints} | {"mean": figures["mean_error_mm"]}
+    for number, (method, report) in enumerate(methods.items()):
+        if known := report.get("joint_error_mm"):
+            errors = {x: known.get(x, 0) for x in joints} | {"mean": report["mean_error_mm"]}
             places = np.arange(len(errors))
             axes.bar(
                 places - 0.4 + (number + 0.5) * width,
                 list(errors.values()),
                 width,
-                label=_label(method, figures),
+                label=_label(method, report),
             )
             axes.set_xticks(places, errors.keys(), rotation=45, ha="right")
     if axes.patches:
@@ -115,10 +115,10 @@ def _tile(
     return tile
 
 
-def _label(method: str, figures: metrics.Metrics) -> str:
+def _label(method: str, report: metrics.Metrics) -> str:
     # Matplotlib would read text between dollar signs as mathematics, and hide a leading underscore.
     text = " " * method.startswith("_") + method.replace("$", r"\$")
-    return f"{text} ({figures['mean_error_mm']:.2f} mm)" if "mean_error_mm" in figures else text
+    return f"{text} ({report['mean_error_mm']:.2f} mm)" if "mean_error_mm" in report else text
 
 
 def _save(axes: Axes, path: Path) -> None:

@@ -87,15 +87,15 @@ class MethodResult:
     name: str
     poses: Poses
     protocol: dict[str, Any]
-    """What a reader must know to compare its figures with others."""
+    """What a reader must know to compare its metrics with others."""
 
     def copies_wrist(self, dataset: Dataset, labels: Labels) -> bool:
         gaps = length(self.poses.joints[:, WRIST] - labels.poses.joints[:, WRIST])
         is_same = gaps[np.isfinite(gaps)] < _SAME_POINT
         return dataset.benchmark.gives_wrist and is_same.size > 0 and bool(is_same.all())
 
-    def figures(self, dataset: Dataset, labels: Labels) -> Metrics:
-        """A wrist that was copied from the benchmark gets no figure of its own."""
+    def metrics(self, dataset: Dataset, labels: Labels) -> Metrics:
+        """A wrist that was copied from the benchmark gets no metric of its own."""
         benchmark, truth, notes = dataset.benchmark, labels.poses, {}
         is_copied = self.copies_wrist(dataset, labels)
         if is_copied:

@@ -63,12 +63,12 @@ class LabelledRecording:
                 msgspec.convert(stored, ClipLabels) if is_clip else read_hand_labels(labels)
             )
 
-    def figures(self, rows: Iterable[Row], with_objects: bool) -> Metrics:
+    def metrics(self, rows: Iterable[Row], with_objects: bool) -> Metrics:
         rows = list(rows)
         with_objects = with_objects or any(x.held_object for row in rows for x in row.hands)
         with error_context(self._path):
             if isinstance(self._labels, ClipLabels):
-                return {"frames": len(rows)} | _clip_figures(self._labels, rows, with_objects)
+                return {"frames": len(rows)} | _clip_metrics(self._labels, rows, with_objects)
             values = defaultdict(list)
             for labels, hands in _by_image(self._labels, rows):
                 for name, value in self._frame_values(labels, hands, with_objects):
@@ -134,7 +134,7 @@ def _iou(points: np.ndarray, box: Sequence[float]) -> float:
     return float(common / ((highs - lows).prod(1).sum() - common))
 
 
-def _clip_figures(labels: ClipLabels, rows: list[Row], with_objects: bool) -> Metrics:
+def _clip_metrics(labels: ClipLabels, rows: list[Row], with_objects: bool) -> Metrics:
     tracks = {
         side: [next((x for x in row.hands if x.side == side), None) for row in rows]
         for side in ("left", "right")
@@ -168,7 +168,7 @@ def _clip_figures(labels: ClipLabels, rows: list[Row], with_objects: bool) -> Me
     ]
     still = [length(x.joints[WRIST]) for entry in labels.still.items() for x in during(*entry) if x]
     low, median, high = np.percentile(still or [np.nan], [5, 50, 95])
-    figures = {
+    metrics = {
         "found": _mean([bool(x) for entry in labels.visible.items() for x in during(*entry)]),
         "placed": _mean([is_placed(*centre) for centre in labels.centres]),
         "wrong_hands": (len(reported) - sum(bool(x) for y in expected for x in y)) / len(rows),
@@ -181,7 +181,7 @@ def _clip_figures(labels: ClipLabels, rows: list[Row], with_objects: bool) -> Me
         "held": min(holding_shares(labels.holding), default=np.nan),
         "false_held": max(holding_shares(labels.empty), default=np.nan),
     }
-    return {name: value for name, value in figures.items() if np.isfinite(value)}
+    return {name: value for name, value in metrics.items() if np.isfinite(value)}
 
 
 def _pinch(hand: Hand | None, finger: int) -> tuple[bool, float]:

@@ -74,7 +74,7 @@ class BenchmarkRunner:
             self._check_unseen(data)
 
     def run(self, source: str, joint_map: np.ndarray | None) -> tuple[list[Prediction], int]:
-        """A prediction for every test frame; and the number of crops that were aimed blindly."""
+        """A prediction for every test frame; and the number of frames that had no crop centre."""
         split, centres = self.fold.open("test"), Centres(source, self.fold, "test", self._weights)
 
         def predict(index: int) -> tuple[Prediction, bool]:
@@ -103,7 +103,7 @@ class BenchmarkRunner:
         return np.linalg.solve(own.T @ own + ridge, own.T @ wanted).T + 1 / own.shape[1]
 
     def true_crops(self, count: int) -> np.ndarray:
-        """Depth crops of test frames, aimed by their labels."""
+        """Depth crops of test frames, centred on their labels."""
         centres, rule, crops = Centres("truth", self.fold, "test"), self.network.card.crop, []
         for sample in self.fold.open("test").some_labelled(count):
             image = sample.image(color=False)

@@ -56,7 +56,7 @@ def picture_from(message: Any) -> np.ndarray:
 
 
 def encoding_of(message: Any) -> str:
-    """In lower case. A compressed image's format begins with it, if it says."""
+    """In lower case. For a compressed image, it is the first part of the format."""
     return (
         (getattr(message, "encoding", None) or getattr(message, "format", "")).lower().split(";")[0]
     )

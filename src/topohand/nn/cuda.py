@@ -94,10 +94,10 @@ class Accelerated:
 
 def accelerate(network: Network, device: str, compiled: bool = False) -> BatchBackend:
     card = network.card
-    # A crop aimed a hair away takes other pixels, which turns rounding into millimetres. So only
-    # a network that has the last word may round to half precision.
-    aims_crops = card.is_detector or (card.role != OBJECT_ESTIMATOR and card.traits.confidence)
-    return Accelerated(rebuild(network), device, not aims_crops, compiled).on_arrays
+    # Each crop is placed by the previous output, so fp16 error compounds to millimetres. Only a
+    # network whose output places no further crop may use half precision.
+    places_crops = card.is_detector or (card.role != OBJECT_ESTIMATOR and card.traits.confidence)
+    return Accelerated(rebuild(network), device, not places_crops, compiled).on_arrays
 
 
 def uses_cuda(device: Device) -> bool:

@@ -1,7 +1,7 @@
 """Finds hands in a whole depth frame: each patch of surface on a hand votes for the hand's centre.
 
 A vote is an offset in metres from the patch's own 3D point, so a proposal's distance is measured
-rather than guessed, and nothing assumes that the hand is the nearest thing. The frame is first
+rather than guessed, and nothing assumes that the hand is the nearest object. The frame is first
 resampled to one focal length, which makes a hand's size in pixels a function of its depth alone.
 """
 

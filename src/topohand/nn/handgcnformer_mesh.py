@@ -46,7 +46,7 @@ class HandGCNFormerMeshConfig(GraphformerConfig):
 
 @dataclass(frozen=True)
 class HandLength:
-    """Joints in doubt have short bones, and a fist hides most of its own, so this is learnt."""
+    """Learnt, since uncertain joints give short bones, and a fist hides most of its bones."""
 
     hand_length: Float[Tensor, "n"]
     """Metres, if the hand is as far away as the crop supposes."""
@@ -110,7 +110,7 @@ class HandGCNFormerMesh(Graphformer):
 
 
 def palm_rotation(outputs: Float[Tensor, "n 6"]) -> Float[Tensor, "n 3 3"]:
-    """From a network's opinion of its first two columns (Zhou et al., 2019)."""
+    """From the 6D representation: its first two columns (Zhou et al., 2019)."""
     # Outputs of zero mean that the fingers point up and the palm shows.
     _, down, forward = torch.eye(3, device=outputs.device)
     return orthonormal_basis(outputs[:, :3] + down, outputs[:, 3:] + forward)

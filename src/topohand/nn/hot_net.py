@@ -62,7 +62,7 @@ class HOTNetConfig:
     vote: bool = False
     """Place the points by a vote of the image's cells, which the decoder also reads."""
     confidence: bool = False
-    """Also say whether the hand holds anything."""
+    """Also predict whether the hand holds anything."""
     known_objects: tuple[KnownObject, ...] = ()
     """Those that the network tells apart. --objects sets them."""
     hand_model: str = OPEN_HAND

@@ -32,7 +32,7 @@ class Attention(nn.Module):
         return self.out(attended.transpose(1, 2).flatten(2))
 
     def weights(self, queries: Tensor, keys: Tensor) -> Float[Tensor, "batch heads queries keys"]:
-        """How much each query takes from each key, for looking at."""
+        """The attention weights, for plotting."""
         query, key = self._by_head(self.query(queries)), self._by_head(self.key(keys))
         return (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
 

@@ -41,8 +41,8 @@ class EpisodeJob(Job):
     def outputs(self) -> list[Path]:
         return [*super().outputs(), self.video]
 
-    def picture_writers(self, source: Source) -> list[AbstractContextManager[Write]]:
-        return [*super().picture_writers(source), self._writing_video(source.threaded)]
+    def image_writers(self, source: Source) -> list[AbstractContextManager[Write]]:
+        return [*super().image_writers(source), self._writing_video(source.threaded)]
 
     @contextmanager
     def _writing_video(self, threaded: bool) -> Iterator[Write]:

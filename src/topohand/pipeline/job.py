@@ -149,7 +149,7 @@ class Job(InputOptions):
         """Outputs that cannot be written are refused before any work is done."""
         source, out = source or self.source(), self.out
         self.protect_inputs(source, self.outputs())
-        pictures = self.picture_writers(source)
+        image_writers = self.image_writers(source)
         needs_mesh = format_of(out).needs_mesh if out else False
         if out and self._may_belong_to_input(out) and holds_other_data(out):
             raise InputError(f"{out}: holds other data than results; write them somewhere else")
@@ -163,7 +163,7 @@ class Job(InputOptions):
                 if out
                 else partial(write_line, sys.stdout.buffer, objects=self.objects)
             )
-            drawers = [*map(opened.enter_context, pictures)]
+            drawers = [*map(opened.enter_context, image_writers)]
 
             def write(frame: Frame, row: Row) -> None:
                 for draw in drawers:
@@ -175,7 +175,7 @@ class Job(InputOptions):
     def outputs(self) -> list[Path]:
         return [output for output in (self.out, self.overlay) if output]
 
-    def picture_writers(self, source: Source) -> list[AbstractContextManager[Write]]:
+    def image_writers(self, source: Source) -> list[AbstractContextManager[Write]]:
         if not self.overlay:
             return []
         self.protect_inputs(source, (overlay := Overlay(self.overlay, source)).named)

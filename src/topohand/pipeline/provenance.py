@@ -19,7 +19,7 @@ _REMEDY = "delete it, or write somewhere else"
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Of the files of one thing."""
+    """Of the files of one input or output."""
 
     content: str
     status: str

@@ -45,7 +45,7 @@ class Training(msgspec.Struct, frozen=True):
 
 
 class Calibration(msgspec.Struct, frozen=True):
-    """What turns an estimator's raw outputs into figures to rely on. Export fits it."""
+    """What turns an estimator's raw outputs into calibrated ones. Export fits it."""
 
     presence: tuple[float, float, float] = (1.0, 0.0, 0.0)
     """The logit of a hand: weights on the estimator's and the detector's logits, and a bias."""
@@ -61,7 +61,7 @@ class Calibration(msgspec.Struct, frozen=True):
     a hand in colour too far away. The log of its length is short by the bias, and by this much
     for each metre of uncertainty."""
     size_error_gain: float = 1.0
-    """On the network's own doubt of that length; or, if it gives none, on its uncertainty."""
+    """On the network's predicted error of that length; or, if it gives none, on its uncertainty."""
     doubt_weight: float = 0.0
     """Taken from the estimator's presence logit for each centimetre of uncertainty past the first.
     What is not a hand, or is one at quite another scale, leaves it unsure of every joint."""

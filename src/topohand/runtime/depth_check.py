@@ -1,6 +1,6 @@
 """Sees that an input's depth is read in the right unit, and that the user knows if it is not used.
 
-Frames are checked until a hand bears the unit out. After that, those of a clip cost nothing.
+Frames are checked until a hand confirms the unit. After that, those of a clip cost nothing.
 """
 
 import logging

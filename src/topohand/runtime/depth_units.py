@@ -50,7 +50,7 @@ _SHORTEST_MODEL, _LONGEST_MODEL = 0.05, 0.45
 
 
 def scales_that_fit(frame: Frame, weights: ModelSet, hand_length: float) -> Scales:
-    """The frame's own scale if a hand bears it out, others if one rules it out, and else none."""
+    """The frame's own scale if a hand confirms it, others if one rules it out, and else none."""
     if frame.color:
         hands = ColorFinder(weights.color, frame.color, hand_length).find(2, (), thorough=False)
         if hands:

@@ -1,4 +1,4 @@
-"""The object in a hand: HOT-Net's corners as a rigid box, placed by depth and steadied in time."""
+"""The object in a hand: HOT-Net's corners as a rigid box, placed by depth and smoothed in time."""
 
 from dataclasses import dataclass, replace
 from itertools import count
@@ -22,8 +22,8 @@ _PROBES = np.concatenate([0.6 * CORNER_SIGNS, 0.25 * CORNER_SIGNS])
 _DEPTH_REACH, _FEWEST_READINGS = 0.04, 6
 """Metres by which depth may move a box, and the probes that must agree to that."""
 _GAIN, _SIZE_GAIN = 0.5, 0.2
-"""The share of a tracked box's change in the hand, and in size, that each frame believes."""
-_MOST_LOG_ODDS = 4.0
+"""The share of a tracked box's change in the hand, and in size, that each frame takes over."""
+_LARGEST_LOGIT = 4.0
 """The cap lets a track see at once that an object was put down."""
 
 
@@ -110,7 +110,7 @@ def _on_surface(box: Box, image: DepthImage) -> Box:
 
 def smooth_box(before: Box, now: Box) -> Box:
     """`now`, numbered like the box `before` it so that it does not flip, and blended with it."""
-    evidence = np.clip([before.presence_logit, now.presence_logit], -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+    evidence = np.clip([before.presence_logit, now.presence_logit], -_LARGEST_LOGIT, _LARGEST_LOGIT)
     presence_logit = float(evidence @ [0.4, 0.6])
     if before.presence_logit < 0 or before.known != now.known:
         return replace(now, presence_logit=presence_logit)

@@ -104,9 +104,9 @@ class ModelSet:
         for network in map(Network.load, [] if model is None else weights_files(model)):
             if cause := network.card.why_benchmark_only:
                 raise InputError(f"{network.path}: {cause}; use it with `topohand evaluate`")
-            if (twin := self._given.setdefault(network.card.role, network)) is not network:
+            if (other := self._given.setdefault(network.card.role, network)) is not network:
                 raise InputError(
-                    f"{twin.path} and {network.path} do the same job; give one of them"
+                    f"{other.path} and {network.path} do the same job; give one of them"
                 )
         self._trained_for = trained_for(self._given.get(COLOR_ESTIMATOR), self.hand_model)
         self._loaded, self._loading = dict[str, ModalityNetworks](), Lock()

@@ -29,7 +29,7 @@ from topohand.synth.samples import LEAST_VISIBLE, beyond_border, negative_places
 from topohand.synth.scenes import Scenes
 
 _ROUGH_SHARE = 0.3
-_AIM_ERRORS = ((0.007, 0.15, 0.06), (0.018, 0.55, 0.17))
+_ROI_ERRORS = ((0.007, 0.15, 0.06), (0.018, 0.55, 0.17))
 """A tracker's, then a detector's: metres sideways, radians of roll, and log of zoom."""
 _BURNT = 0.12
 _SHORTEST_FOCAL = 90.0
@@ -46,7 +46,7 @@ class ColorCrops(TensorBatch):
     """1 where the joints' depths are exact, less for a model's, and 0 in a stretched photo."""
     has_hand: Bool[Tensor, "n"]
     has_no_hand: Bool[Tensor, "n"]
-    looks_right: Bool[Tensor, "n"]
+    is_right_in_crop: Bool[Tensor, "n"]
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ def render_patches(
 
 
 def roi_errors(rng: Dice, count: int, rough_share: float = _ROUGH_SHARE) -> tuple[Tensor, ...]:
-    return rng.tensor(_AIM_ERRORS)[rng.chance(rough_share, count).long()].unbind(1)
+    return rng.tensor(_ROI_ERRORS)[rng.chance(rough_share, count).long()].unbind(1)
 
 
 def describe_in_pixels(hands: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -28,7 +28,7 @@ class HandsAndObjects(TensorBatch):
     valid: Bool[Tensor, "n symmetries"]
     """Which of the ways to turn and number the corners are right."""
     has_hand: Bool[Tensor, "n"]
-    looks_right: Bool[Tensor, "n"]
+    is_right_in_crop: Bool[Tensor, "n"]
     holds: Bool[Tensor, "n"]
     mesh_object: Int[Tensor, "n"]
     """Which of the library's meshes the object is; negative for a plain shape."""

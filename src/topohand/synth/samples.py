@@ -29,10 +29,10 @@ class Crops(TensorBatch):
     joints: Float[Tensor, "n joints 3"]
     """Metres, camera frame."""
     has_hand: Bool[Tensor, "n"]
-    """The crop is aimed at a hand and enough of it shows."""
+    """The crop is centred on a hand and enough of it shows."""
     has_no_hand: Bool[Tensor, "n"]
-    """It is aimed at something else. A crop that is too close to call has neither flag."""
-    looks_right: Bool[Tensor, "n"]
+    """It is centred on something else. A crop that is too close to call has neither flag."""
+    is_right_in_crop: Bool[Tensor, "n"]
     """The hand is a right one as the crop shows it."""
 
 
@@ -52,9 +52,9 @@ class DepthFrames:
 def render_crops(
     rng: Dice, scenes: Scenes, rule: CropRule, negatives: float = 0.0, wrong_sides: float = 0.0
 ) -> Crops:
-    """Crops aimed as roughly as a tracker or a detector aims them.
+    """Crops whose ROIs are as rough as a tracker's or a detector's.
 
-    A `negatives` share looks at something other than the hand, and a `wrong_sides` share is
+    A `negatives` share is centred on something other than the hand, and a `wrong_sides` share is
     mirrored when it should not be.
     """
     count, joints = len(scenes.stage), scenes.joints[:, 0]
@@ -132,7 +132,7 @@ def negative_places(rng: Dice, scenes: Scenes) -> Tensor:
             corners = group.vertices[rows, rng.index(vertices, instances)]
             points.append(corners.lerp(group.vertices.mean(1), rng.uniform(0.0, 1.0, instances, 1)))
             owners.append(group.scenes)
-    # Wherever else it looks, a scene always offers the forearm.
+    # The forearm makes sure that every scene has a candidate.
     forearms = scenes.joints[:, 0, 0] - hand_heading(scenes.joints[:, 0]) * 1.3
     candidates = torch.cat([*points, forearms])
     mine = torch.cat([*owners, scenes.stage.scenes]) == scenes.stage.scenes[:, None]

@@ -112,9 +112,9 @@ class SceneSampler:
         reach = torch.linspace(0.28, 0.02, _APPROACH_STEPS, device=rng.device)[:, None]
         shifts = (target - centre)[:, None] + reach * outwards[:, None]
         path = (left.joints[:, None] + shifts[:, :, None]).flatten(1, 2)
-        to_item = (self.object_library.distance(objects, path) + _HAND_CONTACT / 2).masked_fill(
+        to_object = (self.object_library.distance(objects, path) + _HAND_CONTACT / 2).masked_fill(
             ~holds, 1
         )
-        gaps = torch.cdist(path, right).amin(2).minimum(to_item).view(count, len(reach), -1)
+        gaps = torch.cdist(path, right).amin(2).minimum(to_object).view(count, len(reach), -1)
         free_steps = (gaps.amin(2) > _HAND_CONTACT).cumprod(1).sum(1)
         return shifts[torch.arange(count, device=rng.device), free_steps.clamp(max=len(reach) - 1)]

@@ -61,7 +61,7 @@ def ablate(
     mixed_precision: bool,
     samples: int,
 ) -> list[Metrics]:
-    """Train each row that `out` lacks. The main process then gets the rows' figures."""
+    """Train each row that `out` lacks. The main process then gets the rows' metrics."""
     runs, dataset = list(inputs.runs(base)), Dataset.parse(inputs.data) if inputs.data else None
     if dataset:
         dataset.check_has_own_test_split()
@@ -78,9 +78,9 @@ def ablate(
         device: Any = process_group.device.type
         runners = runners_in(run, dataset, hand_model, device, export_run)
         centres = None if labels.has_only_wrists else inputs.centres
-        figures = run_method(run.name, runners, centres).figures(dataset, labels)
-        errors = {x: y for x, y in figures.items() if x.endswith("_mm") and isinstance(y, float)}
-        return {"centres": figures["centres"]} | errors
+        metrics = run_method(run.name, runners, centres).metrics(dataset, labels)
+        errors = {x: y for x, y in metrics.items() if x.endswith("_mm") and isinstance(y, float)}
+        return {"centres": metrics["centres"]} | errors
 
     rows = variants(base, tables) if process_group.is_main else ()
     return [{"row": row} | score(out / row) for row in rows]
@@ -122,11 +122,11 @@ def measure(checkpoint: Checkpoint, assets: TrainingAssets, samples: int) -> dic
             found = {"error_mm": 1000 * joint_errors(output.poses[-1], batch)[batch.has_hand]}
         for name, values in found.items():
             errors[name].append(values)
-    figures = {
+    metrics = {
         name: float(x.mean()) for name, parts in errors.items() if len(x := torch.cat(parts))
     }
     millions = sum(weight.numel() for weight in network.parameters()) / 1e6
-    return figures | {"million_parameters": millions, "latency_ms": _latency(network, images[:1])}
+    return metrics | {"million_parameters": millions, "latency_ms": _latency(network, images[:1])}
 
 
 def _from_wrist(

@@ -19,7 +19,7 @@ class ProcessGroup:
 
     @property
     def is_main(self) -> bool:
-        """Only the leader writes files and shows progress."""
+        """Only the main process writes files and shows progress."""
         return self.rank == 0
 
     def all_reduce_mean(self, tensors: list[Tensor]) -> None:

@@ -31,7 +31,7 @@ class Inputs:
     poses: Path | None = None
     """A folder of .npz files of real finger poses: `joints` (frames, 21, 3) and `is_right`."""
     hand_model: Path | None = None
-    """Your MANO_RIGHT.pkl or MANO_LEFT.pkl, in place of the open hand."""
+    """Your MANO_RIGHT.pkl or MANO_LEFT.pkl, in place of the bundled hand model."""
     props: tuple[Path, ...] = ()
     """Meshes, or folders of them, for hands to hold besides plain shapes."""
     objects: tuple[Path, ...] = ()
@@ -41,7 +41,7 @@ class Inputs:
     data: Annotated[str | None, tyro.conf.arg(metavar="NAME[:VARIANT]=PATH")] = None
     """A benchmark's download, or own=PATH for your labels. The options below apply to it."""
     centres: Annotated[str, tyro.conf.arg(metavar="truth|detector|PATH")] = "truth"
-    """Where crops are aimed. PATH is the folder of V2V-PoseNet's centres, or one such file."""
+    """The source of crop centres. PATH is a file of V2V-PoseNet's centres, or their folder."""
     epochs: float = 40.0
     """The run ends after these, or at --steps if that comes sooner."""
     render_share: float = 0.0

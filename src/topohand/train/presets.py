@@ -183,7 +183,7 @@ RECIPE_TYPES = {recipe.architecture: type(recipe) for _, recipe in PRESETS.value
 
 
 def inputs_for(preset: str) -> Inputs:
-    """The paper presets treat a dataset as their papers do; the rest, as `predict` aims."""
+    """The paper presets augment a dataset as their papers do; the rest imitate the detector."""
     if preset.endswith("-paper"):
         return Inputs(epochs=float(HOT_NET_EPOCHS) if preset.startswith("hot-net") else 40.0)
     start = SHIPPED / f"{OBJECT_ESTIMATOR}.onnx" if preset == FINE_TUNING else None

@@ -87,17 +87,17 @@ def score(
     """Stills, end to end. Errors are over the hands that were found, whatever side was reported."""
     test_set = TEST_SETS[name]
     tracker = HandTracker(CAMERA, objects=test_set.objects, model=model, hand_model=hand_model)
-    figures = defaultdict(list)
+    metrics = defaultdict(list)
     for labelled_frame in render_labelled_frames(test_set.mix, frames, _SEED, color=test_set.color):
         hands = tracker.detect(
             labelled_frame.color, labelled_frame.depth if test_set.depth else None
         )
-        for figure, value in _figures(hands, labelled_frame, test_set):
-            figures[figure].append(value)
-    return {"frames": frames} | {key: round(float(np.mean(x)), 3) for key, x in figures.items()}
+        for metric, value in _metrics(hands, labelled_frame, test_set):
+            metrics[metric].append(value)
+    return {"frames": frames} | {key: round(float(np.mean(x)), 3) for key, x in metrics.items()}
 
 
-def _figures(
+def _metrics(
     hands: list[Hand], labelled_frame: LabelledFrame, test_set: RenderedSet
 ) -> Iterator[tuple[str, float]]:
     yield "extra_hands", max(len(hands) - len(labelled_frame.hands), 0)
@@ -114,10 +114,10 @@ def _figures(
             slid = hand.joints * length(centre) / length(hand_centre(hand.joints))
             yield "error_at_true_distance_mm", 1000 * length(slid - truth.joints).mean()
         if hand and test_set.objects:
-            yield from _object_figures(hand, truth)
+            yield from _object_metrics(hand, truth)
 
 
-def _object_figures(hand: Hand, truth: TrueHand) -> Iterator[tuple[str, float]]:
+def _object_metrics(hand: Hand, truth: TrueHand) -> Iterator[tuple[str, float]]:
     held, shift = hand.held_object, truth.joints[WRIST] - hand.joints[WRIST]
     if truth.held_corners is None:
         yield "false_objects", held is not None

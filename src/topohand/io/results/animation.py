@@ -1,6 +1,6 @@
 """A clip as an animated GLB: a skinned hand of 16 bones for each track, and the box that it holds.
 
-A frame costs each bone's place, turn and stretch, where its vertices would cost thirty times more.
+A frame stores each bone's position, rotation and scale; its vertices would take 30 times more.
 """
 
 from array import array
@@ -27,7 +27,7 @@ _SHORTEST_STEP = 0.002
 
 
 class _Motion:
-    """The nodes of one thing, in the frames that show it."""
+    """The nodes of one hand or box, in the frames that show it."""
 
     def __init__(self) -> None:
         self._frames, self._keys = array("q"), array("f")
@@ -141,6 +141,6 @@ def animation(rows: Iterable[Row], model: HandModel) -> bytes:
             if hand.held_object:
                 boxes.setdefault(f"held_object_{hand.id}", _Box()).add(index, hand.held_object)
     gltf, seconds = Gltf(), np.array(times) - times[0]
-    things: dict[str, _Hand | _Box] = {**hands, **boxes}
-    roots = [node for name, thing in things.items() for node in thing.export(gltf, name, seconds)]
+    tracks: dict[str, _Hand | _Box] = {**hands, **boxes}
+    roots = [node for name, track in tracks.items() for node in track.export(gltf, name, seconds)]
     return gltf.to_bytes(roots)

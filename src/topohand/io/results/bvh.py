@@ -48,15 +48,15 @@ class _Skeleton:
         yield "}"
 
     def channels(self, frames: np.ndarray) -> np.ndarray:
-        """Each bone aims at its own end, so what a fixed length misses does not add up."""
+        """Each bone points at its true end, so the errors of fixed lengths do not accumulate."""
         shown = latest_seen(np.frombuffer(self._frames, "i8"), frames)
         poses = np.frombuffer(self._poses, "f4").reshape(-1, 3, 4)[shown]
         ends = np.frombuffer(self._joints, "f4").reshape(-1, 5, 3, 3)[shown]
         along, start, parent, turns = unit(self._bases), self._bases, np.eye(3), []
         for bone in range(3):
-            aim = np.einsum("...i,...ij->...j", ends[:, :, bone] - start, parent)
+            target = np.einsum("...i,...ij->...j", ends[:, :, bone] - start, parent)
             turns.append(
-                rotation_from_vector(rotvec_between(np.broadcast_to(along, aim.shape), aim))
+                rotation_from_vector(rotvec_between(np.broadcast_to(along, target.shape), target))
             )
             parent = parent @ turns[-1]
             start = start + (parent @ along[..., None])[..., 0] * self._lengths[:, bone, None]

@@ -30,7 +30,7 @@ class Row:
     """The camera that the hands were placed with, and that `pixels` belong to."""
 
     def to_dict(self, objects: bool = False) -> RowDict:
-        """Without the fields that are None; but with `objects`, an empty hand says so."""
+        """Fields that are None are left out, except `held_object` if `objects` is set."""
         row = ROW.dump(self)
         if objects:
             row["hands"] = [

@@ -52,7 +52,9 @@ def _realsense(name: Path, serial: str | None) -> RawFrames:
     try:
         profile = pipeline.start(config)
         try:
-            camera = _rig(*(profile.get_stream(x) for x in (rs.stream.color, rs.stream.depth)))
+            camera = _rgbd_camera(
+                *(profile.get_stream(x) for x in (rs.stream.color, rs.stream.depth))
+            )
             scale = profile.get_device().first_depth_sensor().get_depth_scale()
             while True:
                 frames = pipeline.wait_for_frames()
@@ -68,7 +70,7 @@ def _realsense(name: Path, serial: str | None) -> RawFrames:
         raise InputError(f"{name}: {error}; check that it is plugged in and not in use") from error
 
 
-def _rig(color: Any, depth: Any) -> Camera:
+def _rgbd_camera(color: Any, depth: Any) -> Camera:
     def described(stream: Any) -> dict[str, Any]:
         lens = stream.as_video_stream_profile().get_intrinsics()
         names = ("width", "height", "fx", "fy", "ppx", "ppy", "coeffs")
@@ -76,5 +78,5 @@ def _rig(color: Any, depth: Any) -> Camera:
 
     offset, pose = depth.get_extrinsics_to(color), np.eye(4)
     pose[:3] = np.c_[np.reshape(offset.rotation, (3, 3)).T, offset.translation]
-    rig = {"depth_camera": described(depth), "color_from_depth": pose}
-    return Camera.from_dict(described(color) | rig)
+    sensor = {"depth_camera": described(depth), "color_from_depth": pose}
+    return Camera.from_dict(described(color) | sensor)

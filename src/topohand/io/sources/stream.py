@@ -47,7 +47,7 @@ class RawFrame:
 
 RawFrames = Generator[RawFrame, None, None]
 Reader = Callable[[Camera | None], RawFrames]
-"""Given the user's camera, so that it need not look for what that makes needless."""
+"""Takes the user's camera, if any, so that it can skip the input's own calibration."""
 
 
 @dataclass(frozen=True)

@@ -124,14 +124,14 @@ class HandSampler:
         bend = rotvec_between(self._arm_axis, (forearm[:, None] @ palm)[:, 0])
         build = _build(rng, self._poses.sample(rng, styles), model.average_shape)
         build = self._with_special_poses(rng, build, ~fists & (styles != Style.GRASP))
-        has_things = ~stage.bare if empty_handed is None else ~stage.bare & ~empty_handed
-        tries = (styles == Style.GRASP) & rng.chance(self._mix.held_things, count) & has_things
+        may_hold = ~stage.bare if empty_handed is None else ~stage.bare & ~empty_handed
+        tries = (styles == Style.GRASP) & rng.chance(self._mix.held_things, count) & may_hold
         pose, objects, holds = self._grasp(rng, build, tries)
         stands = rng.optional(self._mix.standing, count) & holds & stage.at_table
         palm, forearm = _stood_up(palm, forearm, objects, stage.up, stands)
         posed = model(replace(build, pose=pose, forearm=bend))
         sight = (unit(stage.spot)[:, None] @ palm)[:, 0]
-        objects, shown = self._beside(rng, posed, sight, objects, holds, has_things)
+        objects, shown = self._beside(rng, posed, sight, objects, holds, may_hold)
 
         vertices = self._vary_forearms(rng, posed.vertices, bend, stage.bare) @ palm.mT
         joints = posed.joints @ palm.mT

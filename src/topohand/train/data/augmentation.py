@@ -43,7 +43,7 @@ class AugmentedCrops:
         self, rng: Dice, rows: Stored, crop_spec: CropSpec, ranges: Augmentation, mirrored: Tensor
     ) -> None:
         count, centre = len(mirrored), rows["centre"]
-        self._rows, self._crop_spec, self._looks_right = (
+        self._rows, self._crop_spec, self._is_right_in_crop = (
             rows,
             crop_spec,
             mirrored == rows["is_left"],
@@ -64,20 +64,20 @@ class AugmentedCrops:
         stored, scale = self._stored, self._scale[..., None]
         places, forward = self._places()
         # Beyond the stored crop there is no reading, which 1 stands for.
-        nearness = self._rows["picture"].float()[:, None] - 1
+        nearness = self._rows["image"].float()[:, None] - 1
         seen = 1 + functional.grid_sample(nearness, places, "nearest", "zeros", False)[:, 0]
         metres = (seen * (stored.rule.cube / 2) + stored.distance[:, None, None]) * (seen < 1)
         depth, joints = (
             self._crop.encode_depth(metres * scale / forward),
             self._rows["joints"] * scale,
         )
-        return Crops(depth, self._crop, joints, self._yes, ~self._yes, self._looks_right)
+        return Crops(depth, self._crop, joints, self._yes, ~self._yes, self._is_right_in_crop)
 
     def color_crops(self) -> ColorCrops:
         joints = normalise_scale(self._crop, self._rows["joints"], self._rows["joints"])
         sizes, labels = hand_length(self._crop.decode(joints)), (self._yes, ~self._yes)
         return ColorCrops(
-            self._layers(), joints, sizes, self._yes.float(), *labels, self._looks_right
+            self._layers(), joints, sizes, self._yes.float(), *labels, self._is_right_in_crop
         )
 
     def articulation(self, hand_layer: HandModel) -> Articulation:
@@ -114,7 +114,7 @@ class AugmentedCrops:
             points[:, 21 + orders],
             valid,
             self._yes,
-            self._looks_right,
+            self._is_right_in_crop,
             rows["holds"],
         )
         return HandsAndObjects(
@@ -124,7 +124,7 @@ class AugmentedCrops:
         )
 
     def _layers(self) -> Layers:
-        front = self._rows["picture"].permute(0, 3, 1, 2) / 255
+        front = self._rows["image"].permute(0, 3, 1, 2) / 255
         if not self._crop_spec.whole_frame:
             front = functional.grid_sample(front, self._places()[0], "bilinear", "border", False)
         return Layers(front.contiguous(), torch.zeros_like(front[:, :1]))

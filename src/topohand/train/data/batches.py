@@ -30,7 +30,7 @@ class Batches:
                 assets.dataset, assets.centres, recipe.crop_spec(), hand_model, assets.cache
             )
             self._rendered = int(recipe.data.render_share * count)
-        self._recut = count - self._rendered
+        self._from_dataset = count - self._rendered
 
     def at(self, step: int) -> tuple[Tensor, Any]:
         """The images, and what the loss needs."""
@@ -47,9 +47,9 @@ class Batches:
         recipe, process_group, rng = self._recipe, self._process_group, self._rng(number % 2**32)
         parts = [recipe.render(rng, self._sources, self._rendered)] if self._rendered else []
         if isinstance(recipe, DatasetRecipe) and recipe.data and self._stored:
-            first = (number * process_group.size + process_group.rank) * self._recut
-            rows = self._stored.take(first, self._recut, recipe.seed, process_group.device)
-            parts.append(recipe.recut(rng, self._sources, rows, recipe.data.augmentation))
+            first = (number * process_group.size + process_group.rank) * self._from_dataset
+            rows = self._stored.take(first, self._from_dataset, recipe.seed, process_group.device)
+            parts.append(recipe.augment(rng, self._sources, rows, recipe.data.augmentation))
         return reduce(add, parts)
 
     def _rng(self, number: int) -> Dice:

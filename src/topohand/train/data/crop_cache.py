@@ -1,6 +1,6 @@
 """A benchmark's training set as wide crops in one file, so that no step decodes an image.
 
-A stored crop is itself a pinhole camera, so a crop with any nearby aim can be cut from it exactly,
+A stored crop is itself a pinhole camera, so a crop of any nearby ROI can be cut from it exactly,
 on the training device. Rows are read as they are needed, so memory stays flat.
 """
 
@@ -62,9 +62,9 @@ class StoredCrops:
         size, joints = crop_spec.stored_rule.size, len(dataset.benchmark.skeleton.names)
         self._row_type = np.dtype(
             [
-                ("picture", "u1", (size, size, 3))
+                ("image", "u1", (size, size, 3))
                 if crop_spec.color
-                else ("picture", "f2", (size, size)),
+                else ("image", "f2", (size, size)),
                 *(
                     ("matrix", "f4", (3, 3)),
                     ("centre", "f4", 3),
@@ -141,12 +141,12 @@ class StoredCrops:
         row["centre"] = roi.apparent_centre if crop_spec.color else roi.centre
         crop = Crop.look_at(crop_spec.stored_rule, row["centre"].astype(float), UP, np.array(False))
         if not isinstance(image, ColorImage):
-            row["picture"] = crop.cut(image)
+            row["image"] = crop.cut(image)
         elif crop_spec.whole_frame:
             whole = image.resized(crop_spec.rule.size, crop_spec.rule.size)
-            row["picture"], row["matrix"] = whole.values, whole.camera.matrix()
+            row["image"], row["matrix"] = whole.values, whole.camera.matrix()
         else:
-            row["picture"] = crop.cut_color(image)
+            row["image"] = crop.cut_color(image)
         row["joints"], row["is_left"] = sample.joints, sample.is_left
         row["heading"] = self._benchmark.skeleton.heading(sample.joints)
         row["layer_joints"] = (sample.joints - sample.joints[0]) * (

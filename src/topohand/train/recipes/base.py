@@ -99,7 +99,7 @@ class DatasetRecipe(Recipe):
         """What is to be stored of each frame."""
 
     @abstractmethod
-    def recut(self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation) -> Any:
+    def augment(self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation) -> Any:
         """Like `render`, from stored crops."""
 
 

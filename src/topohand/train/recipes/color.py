@@ -157,28 +157,28 @@ class MeshRecipe(ColorRecipe, DatasetRecipe):
     def crop_spec(self) -> CropSpec:
         return CropSpec(self.model.crop, color=True)
 
-    def recut(
+    def augment(
         self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation
     ) -> MeshBatch:
         wrong_side = rng.chance(self._confusions(0)[1], len(rows["is_left"]))
-        recut = AugmentedCrops(rng, rows, self.crop_spec(), ranges, rows["is_left"] ^ wrong_side)
+        crops = AugmentedCrops(rng, rows, self.crop_spec(), ranges, rows["is_left"] ^ wrong_side)
         hand_layer = sources.scenes.model.with_vertices(
             sources.scenes.model.thinned(self.vertex_stride)
         )
-        return MeshBatch(recut.color_crops(), recut.articulation(hand_layer), hand_layer)
+        return MeshBatch(crops.color_crops(), crops.articulation(hand_layer), hand_layer)
 
     def _confusions(self, negatives: float) -> tuple[float, float]:
         return (negatives, WRONG_SIDE_SHARE) if self.model.confidence else (0.0, 0.0)
 
     def loss(self, network: HandGCNFormerMesh, output: MeshEstimate, batch: MeshBatch) -> Terms:
         crops, rows = batch.crops, len(batch.truth.palm)
-        counted = (crops.has_hand & crops.looks_right)[:rows]
+        counted = (crops.has_hand & crops.is_right_in_crop)[:rows]
         terms = mesh_loss(output, batch.truth, batch.hand_layer, counted)
         terms["vertices"] = terms["vertices"] * self.vertex_stride**0.5
         terms = {name: self.mesh_weight * term for name, term in terms.items()}
         if placed := output.placed:
             half_cube = self.model.crop.cube / 2
-            terms |= placement_loss(placed, crops, half_cube)
+            terms |= keypoint_loss(placed, crops, half_cube)
             terms |= vote_loss(placed.vote_logits, network.cells, crops.joints, crops.has_hand)
             if placed.confidence:
                 errors = half_cube * torch.linalg.norm(placed.poses[-1] - crops.joints, dim=-1)
@@ -256,7 +256,7 @@ def mesh_loss(
     }
 
 
-def placement_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> Terms:
+def keypoint_loss(estimate: Estimate, batch: ColorCrops, half_cube: float) -> Terms:
     """Centimetres. Depth counts apart, or its larger errors would drown the others."""
     misses = torch.cat([estimate.first_pose[None], estimate.poses]) - batch.joints
     weight = _DEPTH_WEIGHT * batch.depth_trust
@@ -278,8 +278,8 @@ def length_loss(estimate: HandLength, batch: ColorCrops) -> Terms:
     """The likelihood of a Laplace distribution, over the logarithm of the length."""
     counted = batch.has_hand & (batch.length > 0)
     miss = (estimate.hand_length / batch.length.clamp(min=0.01)).log().abs()
-    surprise = miss.detach() / estimate.length_error + (30 * estimate.length_error).log()
-    return {"length": mean_where(counted, 8 * miss + 0.1 * surprise)}
+    nll = miss.detach() / estimate.length_error + (30 * estimate.length_error).log()
+    return {"length": mean_where(counted, 8 * miss + 0.1 * nll)}
 
 
 def color_detector_loss(votes: ColorVotes, batch: Patches, lengths: tuple[float, float]) -> Terms:

@@ -51,7 +51,7 @@ class EstimatorRecipe(DatasetRecipe):
     def crop_spec(self) -> CropSpec:
         return CropSpec(self.model.crop, color=False)
 
-    def recut(self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation) -> Crops:
+    def augment(self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation) -> Crops:
         wrong_side = rng.chance(WRONG_SIDE_SHARE * self.model.confidence, len(rows["is_left"]))
         return AugmentedCrops(
             rng, rows, self.crop_spec(), ranges, rows["is_left"] ^ wrong_side
@@ -108,7 +108,7 @@ def paper_pose_loss(estimate: Estimate, batch: Crops) -> Terms:
 
 
 def distance_pose_loss(estimate: Estimate, batch: Crops) -> Terms:
-    """The figure we are scored on, mean joint distance, in centimetres."""
+    """The mean joint distance (MPJPE), in centimetres."""
     *earlier, last = (joint_errors(pose, batch) for pose in (estimate.first_pose, *estimate.poses))
     return {
         "last_pose": 100 * mean_where(batch.has_hand, last.mean(1)),

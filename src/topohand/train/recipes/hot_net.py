@@ -22,7 +22,7 @@ from topohand.train.recipes.losses import Terms, cross_entropy, mean_where, smoo
 
 _EQUATION_9 = ("2d", "pose", "reference", "bones", "mesh")
 _FIRST_STAGE = ("2d", "reference")
-_VOTE_WEIGHT, _VERDICT_WEIGHT = 5.0, 6.0
+_VOTE_WEIGHT, _CLASSIFIER_WEIGHT = 5.0, 6.0
 _HARSHNESS = 0.7
 
 
@@ -83,13 +83,13 @@ class HOTNetRecipe(DatasetRecipe):
     def crop_spec(self) -> CropSpec:
         return CropSpec(self.model.crop, color=True, whole_frame=self.model.whole_frame)
 
-    def recut(
+    def augment(
         self, rng: Dice, sources: DataSources, rows: Stored, ranges: Augmentation
     ) -> ObjectBatch:
-        recut = AugmentedCrops(
+        crops = AugmentedCrops(
             rng, rows, self.crop_spec(), ranges, torch.zeros_like(rows["is_left"])
         )
-        return ObjectBatch(recut.hands_and_objects(), sources.scenes.model.joints_only())
+        return ObjectBatch(crops.hands_and_objects(), sources.scenes.model.joints_only())
 
     def staged(self, terms: Terms, progress: float) -> Terms:
         if progress >= self.first_stage:
@@ -119,7 +119,7 @@ class HOTNetRecipe(DatasetRecipe):
             terms["bones"] = mean_where(samples.has_hand, self._bone_loss(joints, true_joints))
         if model.joints and model.mesh_branch:
             mesh_loss = _mesh_loss(network, output, pose, true_joints, batch.hand_layer)
-            terms["mesh"] = mean_where(samples.has_hand & samples.looks_right, mesh_loss)
+            terms["mesh"] = mean_where(samples.has_hand & samples.is_right_in_crop, mesh_loss)
         weights = dict(zip(_EQUATION_9, self.weights, strict=True))
         return {name: weights[name] * term for name, term in terms.items()} | self._additions(
             network, output, samples, places, counted
@@ -173,13 +173,13 @@ class HOTNetRecipe(DatasetRecipe):
             )["vote"]
             terms["vote"] = _VOTE_WEIGHT * vote
         if output.holds_logit is not None:
-            verdict = cross_entropy(output.holds_logit, samples.holds)
-            terms["holds"] = _VERDICT_WEIGHT * mean_where(samples.has_hand, verdict)
+            holds = cross_entropy(output.holds_logit, samples.holds)
+            terms["holds"] = _CLASSIFIER_WEIGHT * mean_where(samples.has_hand, holds)
         if output.identity_logits is not None:
             identity = functional.cross_entropy(
                 output.identity_logits, samples.mesh_object, reduction="none"
             )
-            terms["identity"] = _VERDICT_WEIGHT * mean_where(samples.holds, identity)
+            terms["identity"] = _CLASSIFIER_WEIGHT * mean_where(samples.holds, identity)
         return terms
 
 

@@ -17,7 +17,7 @@ _VOTE_SPREAD = 0.15
 
 
 def vote_loss(logits: Any, cells: Tensor, joints: Tensor, has_hand: Tensor) -> Terms:
-    """Asks each of `joints`, in crop units, to listen to the tokens around it."""
+    """Pulls the vote for each of `joints`, in crop units, towards the tokens around it."""
     pixels = joints[..., None, :2]
     target = (((pixels - cells) / _VOTE_SPREAD).square().sum(-1) / -2).softmax(-1)
     divergence = functional.kl_div(logits.log_softmax(-1), target, reduction="none").sum(-1)
@@ -27,12 +27,12 @@ def vote_loss(logits: Any, cells: Tensor, joints: Tensor, has_hand: Tensor) -> T
 def confidence_loss(confidence: Confidence, errors: Tensor, batch: Crops | ColorCrops) -> Terms:
     presence, right = confidence.presence_logit, confidence.right_logit
     # The likelihood of an exponential distribution, which is greatest at the mean error.
-    surprise = errors.detach() / confidence.error + (100 * confidence.error).log()
+    nll = errors.detach() / confidence.error + (100 * confidence.error).log()
     judged = batch.has_hand | batch.has_no_hand
     return {
         "presence": 0.6 * mean_where(judged, cross_entropy(presence, batch.has_hand)),
-        "side": 0.6 * mean_where(batch.has_hand, cross_entropy(right, batch.looks_right)),
-        "uncertainty": 0.2 * mean_where(batch.has_hand, surprise.mean(1)),
+        "side": 0.6 * mean_where(batch.has_hand, cross_entropy(right, batch.is_right_in_crop)),
+        "uncertainty": 0.2 * mean_where(batch.has_hand, nll.mean(1)),
     }
 
 

@@ -43,7 +43,7 @@ class ImageTopic:
 
     @property
     def is_rectified(self) -> bool:
-        """No field of a message says so."""
+        """By its name, since no field of a message records it."""
         return not _RECTIFIED.isdisjoint(words_of(self.name))
 
     @property
@@ -58,7 +58,7 @@ def image_topics(bag: Bag) -> list[ImageTopic]:
 
 
 def role_in(name: str) -> str | None:
-    """Colour, depth or other, by the last part that says. What precedes a camera is a namespace."""
+    """Colour, depth or other, by the last telling part of the name. Namespaces do not count."""
     weak = None
     for words in map(words_of, reversed(name.split("/"))):
         if _NOT_SEEN.intersection(words):
