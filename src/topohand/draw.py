@@ -16,12 +16,11 @@ from topohand.images.depth import DepthImage
 from topohand.images.frame import Frame
 
 RGBArray = UInt8[np.ndarray, "height width 3"]
-"""RGB."""
 
 _FINGER_COLOURS = ((255, 92, 82), (255, 184, 48), (74, 214, 109), (56, 176, 255), (197, 120, 255))
 _NEAR_TINT, _FAR_TINT = np.array([[250, 244, 232], [52, 66, 98]], np.float32)
 _MESH_COLOUR = (150, 200, 235)
-_BOX_COLOUR = (255, 235, 60)
+BOX_COLOUR = (255, 235, 60)
 _SUBPIXEL_BITS = 4
 _TILE_WIDTH, _TILE_HEIGHT = 640, 480
 
@@ -104,7 +103,7 @@ def overlay(frame: Frame, hands: Sequence[Hand]) -> RGBArray:
         if hand.mesh:
             draw_mesh(canvas, hand.mesh, camera)
         if held := hand.held_object:
-            draw_lines(canvas, camera.project(camera.from_world(held.corners)), BOX, _BOX_COLOUR)
+            draw_lines(canvas, camera.project(camera.from_world(held.corners)), BOX, BOX_COLOUR)
         pixels = camera.project(camera.from_world(hand.joints))
         draw_skeleton(canvas, pixels, f"{hand.id} {hand.side} {hand.score:.2f}")
     return canvas

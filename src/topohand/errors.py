@@ -27,6 +27,12 @@ def complaint(error: Exception) -> str | None:
     return None
 
 
+def check_version(found: int, newest_known: int) -> None:
+    """Of the format of results, weights or a checkpoint."""
+    if found > newest_known:
+        raise InputError("written by a newer topohand; upgrade to read it")
+
+
 @contextmanager
 def error_context(source: object) -> Iterator[None]:
     """Put the name of `source` in front of any `InputError` raised in the block, once."""

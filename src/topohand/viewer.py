@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from topohand.camera import Camera
+from topohand.draw import BOX_COLOUR
 from topohand.errors import InputError, needs_extra
 from topohand.geometry import vertex_normals
 from topohand.geometry.box import BOX
@@ -26,7 +27,7 @@ with needs_extra("view"):
     import rerun.blueprint as layout
 
 _MOST_POINTS = 20_000
-_SIDE_COLOURS, _BOX_COLOUR = {"left": (56, 176, 255), "right": (255, 150, 48)}, (255, 235, 60)
+_SIDE_COLOURS = {"left": (56, 176, 255), "right": (255, 150, 48)}
 _CAMERA = "world/camera"
 
 
@@ -178,5 +179,5 @@ def _hand(hand: Hand, cameras: dict[str, Camera]) -> dict[str, rr.AsComponents]:
             albedo_factor=colour,
         )
     if held := hand.held_object:
-        add_lines("object", held.corners, BOX, _BOX_COLOUR, 0.001)
+        add_lines("object", held.corners, BOX, BOX_COLOUR, 0.001)
     return entities

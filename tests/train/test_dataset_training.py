@@ -44,22 +44,22 @@ def stored(download, title, folder, color=False, hand_model=staging.MODEL):
 def test_an_augmented_crop_is_the_one_that_the_frame_itself_would_give(download, tmp_path, title):
     crops = stored(download, title, tmp_path)
     rows = crops.take(0, 12, 0, CPU)
-    crops = AugmentedCrops(
+    augmented = AugmentedCrops(
         Dice(0), rows, crops.crop_spec, Augmentation(scale=0.15), rows["is_left"]
     ).depth_crops()
     samples = [x for x in Dataset.parse(download(title)).open("train") if x.joints is not None]
-    assert crops.is_right_in_crop.all()
+    assert augmented.is_right_in_crop.all()
     for row in range(12):
         sample = min(samples, key=lambda x: abs(x.joints - rows["joints"][row].numpy()).sum())
-        scale = float(crops.joints[row, 0, 2] / sample.joints[0, 2])
+        scale = float(augmented.joints[row, 0, 2] / sample.joints[0, 2])
         crop = replace(
-            crops.crop,
-            crop_from_camera=crops.crop.crop_from_camera[row].numpy(),
-            distance=crops.crop.distance[row].numpy(),
+            augmented.crop,
+            crop_from_camera=augmented.crop.crop_from_camera[row].numpy(),
+            distance=augmented.crop.distance[row].numpy(),
         )
         direct = crop.cut(replace(sample.image(color=False), scale=scale))
-        assert np.median(abs(direct - crops.depth[row].numpy())[direct < 1]) < 0.01
-        assert ((direct < 1) != (crops.depth[row] < 1).numpy()).mean() < 0.04
+        assert np.median(abs(direct - augmented.depth[row].numpy())[direct < 1]) < 0.01
+        assert ((direct < 1) != (augmented.depth[row] < 1).numpy()).mean() < 0.04
 
 
 def test_each_epoch_has_every_frame_once_and_the_crops_are_cut_once(download, tmp_path):

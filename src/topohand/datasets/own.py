@@ -97,7 +97,7 @@ def own(root: Path, part: Part, variant: str) -> Split:
         if not (frame := frames.get(name) or frames.get(Path(name).stem)):
             raise InputError(f"{labels}: labels {name}, but there is no image of that name; add it")
         samples += [_sample(frame, camera, hand) for hand in hands if hand.joints]
-    images = [file for frame in frames.values() for file in (frame.path, frame.color) if file]
+    images = [file for frame in frames.values() for file in frame.files]
     files = [labels, labels.with_name("camera.json"), *images]
     split = Split(len(samples), samples.__getitem__, files)
     if samples and next(iter(frames.values())).must_be_depth:

@@ -98,9 +98,9 @@ def perceptron(*widths: int) -> nn.Sequential:
     return layers
 
 
-def cell_centres(cells: int) -> Float[Tensor, "tokens 2"]:
+def cell_centres(cells: int, device: torch.device | None = None) -> Float[Tensor, "tokens 2"]:
     """(x, y) of each cell of a square grid over -1..1, row by row."""
-    line = (torch.arange(cells) + 0.5) * (2 / cells) - 1
+    line = (torch.arange(cells, device=device) + 0.5) * (2 / cells) - 1
     return torch.cartesian_prod(line, line).flip(1)
 
 

@@ -4,7 +4,6 @@ Each recording gets a results file and a video at the dataset's rate, as any bat
 made and resumed. The dataset is then built anew from all that the folder holds.
 """
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -23,7 +22,7 @@ from topohand.io.atomic import atomic_write, one_writer
 from topohand.io.results.lerobot import PARTS, Episode, VideoLayout, write_dataset
 from topohand.io.results.schema import Row
 from topohand.io.results.timeline import Ticks, frame_rate
-from topohand.io.sources.names import natural_key
+from topohand.io.sources.names import as_text, natural_key
 from topohand.io.sources.source import Source
 from topohand.pipeline.follow import Write
 from topohand.pipeline.job import Job
@@ -133,7 +132,7 @@ class Dataset:
         if not recording or Provenance(video).recording != recording:
             return None
         task = recording.parent.name.replace("_", " ")
-        return Episode(results, video, _text(name.as_posix()), _text(task))
+        return Episode(results, video, as_text(name.as_posix()), as_text(task))
 
     def _layout(self, jobs: list[Job]) -> VideoLayout:
         """That of the first recording that ever came to this folder, and could be read."""
@@ -164,8 +163,3 @@ def _layout_of(job: Job) -> VideoLayout:
     # H.264 needs even sides.
     width, height = (side + side % 2 for side in max(sizes)[1])
     return VideoLayout(max(round(frame_rate(times)), 1), width, height)
-
-
-def _text(name: str) -> str:
-    """A file's name need not be UTF-8."""
-    return os.fsencode(name).decode(errors="replace")

@@ -12,7 +12,7 @@ from topohand.camera.pinhole import Camera, load_transform
 from topohand.camera.rig_files import read_rig
 from topohand.errors import InputError
 from topohand.images.frame import Frame
-from topohand.io.results.formats import format_of, holds_other_data, writing_rows
+from topohand.io.results.formats import check_replaceable, format_of, writing_rows
 from topohand.io.results.json_lines import write_line
 from topohand.io.results.schema import Row
 from topohand.io.sources.folders import streams_in
@@ -151,8 +151,8 @@ class Job(InputOptions):
         self.protect_inputs(source, self.outputs())
         image_writers = self.image_writers(source)
         needs_mesh = format_of(out).needs_mesh if out else False
-        if out and self._may_belong_to_input(out) and holds_other_data(out):
-            raise InputError(f"{out}: holds other data than results; write them somewhere else")
+        if out and self._may_belong_to_input(out):
+            check_replaceable(out)
         tracker = self.tracker(self.mesh or needs_mesh, None if source.threaded else 1)
         # The rows are the last to finish.
         with ExitStack() as opened:

@@ -10,8 +10,8 @@ from topohand.images.frame import Frame
 from topohand.io.atomic import PARTIAL
 from topohand.io.results.formats import (
     FORMATS,
+    check_replaceable,
     format_of,
-    holds_other_data,
     read_results,
     write_results,
 )
@@ -27,8 +27,7 @@ def convert(results: Path, out: Path, hand_model: Path | None = None) -> None:
     format_of(out)
     if out.resolve() == results.resolve():
         raise InputError(f"{out}: is the input; write the output somewhere else")
-    if holds_other_data(out):
-        raise InputError(f"{out}: holds other data than results; write them somewhere else")
+    check_replaceable(out)
     # Read to the end first, so that damage is found before anything is written.
     held = sum(bool(hand.held_object) for row in read_results(results) for hand in row.hands)
     write_results(read_results(results), out, objects=held > 0, hand_model=hand_model)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from topohand.errors import InputError
+from topohand.errors import check_version
 from topohand.geometry.box import KnownObject
 from topohand.images.crop import CropRule
 
@@ -120,8 +120,7 @@ class Card(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     def from_json(cls, text: str) -> "Card":
         # Not msgspec's JSON, which has no NaN or infinity: a recipe may hold them.
         fields = json.loads(text)
-        if fields["format_version"] > FORMAT_VERSION:
-            raise InputError("written by a newer topohand; upgrade to read it")
+        check_version(fields["format_version"], FORMAT_VERSION)
         card = msgspec.convert(fields, cls)
         if card.format_version == 1:
             card.calibration = USUAL_CALIBRATIONS.get(card.role, card.calibration)

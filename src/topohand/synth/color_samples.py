@@ -104,8 +104,7 @@ def render_color_crops(
     mirrored = rng.chance(wrong_sides, count)
     crop = Crop.look_at(rule, centre * rng.normal(zoom, count).exp()[:, None], heading, mirrored)
 
-    middle = torch.full((count, 2), (rule.size - 1) / 2, device=rng.device)
-    views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size)
+    views = Views.square(crop.crop_from_camera, crop.focal, rule.size)
     layers, owner = shader.paint(rng, scenes, views)
 
     both = torch.stack(

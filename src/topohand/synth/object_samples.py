@@ -50,10 +50,7 @@ def render_hands_and_objects(
     if whole_frame:
         signs = torch.where(mirrored[:, None], rng.tensor([-1, 1, 1]), 1.0)
         focal = torch.full((count,), _FRAME_FOCAL * rule.size, device=rng.device)
-        middle = torch.full((count, 2), (rule.size - 1) / 2, device=rng.device)
-        layers, _ = shader.paint(
-            rng, scenes, Views(signs.diag_embed(), focal, middle, rule.size, rule.size)
-        )
+        layers, _ = shader.paint(rng, scenes, Views.square(signs.diag_embed(), focal, rule.size))
         points, has_hand = points * signs[:, None], scenes.present[:, 0]
         places = 2 * _FRAME_FOCAL * points[..., :2] / points[..., 2:]
         points = (points - rng.tensor(WHOLE_FRAME_ORIGIN)) / (rule.cube / 2)

@@ -67,9 +67,8 @@ def render_crops(
     mirrored = rng.chance(wrong_sides, count)
     crop = Crop.look_at(rule, centre, heading, mirrored)
 
-    middle = torch.full((count, 2), (rule.size - 1) / 2, device=rng.device)
     far = crop.distance + rule.cube / 2
-    views = Views(crop.crop_from_camera, crop.focal, middle, rule.size, rule.size, far)
+    views = Views.square(crop.crop_from_camera, crop.focal, rule.size, far)
     depth, owner = rasterise(scenes.meshes, views)
     depth = simulate_depth_sensor(
         rng, depth, owner > 0, crop.focal, crop.distance, _sensor_odds(rng, scenes.stage)

@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from topohand.errors import InputError
+from topohand.errors import InputError, check_version, error_context
 from topohand.io.atomic import atomic_write
 from topohand.runtime.card import DEFAULT_ARCHITECTURES
 from topohand.train.presets import RECIPE_TYPES
@@ -54,8 +54,8 @@ class Checkpoint:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, KeyError) as error:
             raise InputError(f"{path}: damaged, or not a topohand checkpoint ({error})") from error
-        if header["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path}: written by a newer topohand; upgrade to read it")
+        with error_context(path):
+            check_version(header["format_version"], FORMAT_VERSION)
         name = header.get("architecture") or DEFAULT_ARCHITECTURES[header["role"]]
         recipe = msgspec.convert(header["recipe"], RECIPE_TYPES[name])
         return cls(recipe, header["step"], header["seconds"], tensors)

@@ -59,14 +59,15 @@ def format_of(path: Path) -> Format:
     return FORMATS[path.suffix.lower()]
 
 
-def holds_other_data(path: Path) -> bool:
-    """Whether there is something at `path` that is not results of its format."""
+def check_replaceable(path: Path) -> None:
+    """Refuse a file that holds anything but results of its format."""
     if not path.is_file() or not (size := path.stat().st_size):
-        return False
+        return
     with path.open("rb") as file:
         start = file.read(_MARKED_BYTES)
         file.seek(max(size - _MARKED_BYTES, 0))
-        return not re.search(format_of(path).mark, start + file.read())
+        if not re.search(format_of(path).mark, start + file.read()):
+            raise InputError(f"{path}: holds other data than results; write them somewhere else")
 
 
 def read_results(path: str | PathLike[str]) -> Iterator[Row]:

@@ -14,16 +14,8 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 
-from topohand.errors import InputError
-from topohand.io.results.schema import (
-    FORMAT_VERSION,
-    HAND,
-    ROW,
-    Field,
-    Record,
-    RowDict,
-    check_version,
-)
+from topohand.errors import InputError, check_version
+from topohand.io.results.schema import FORMAT_VERSION, HAND, ROW, Field, Record, RowDict
 
 _BLANKS = {"f": math.nan, "i": -1, "u": 0, "U": "", "?": False}
 """What stands for None, by the first letter of the type."""
@@ -119,7 +111,7 @@ def write_npz(file: BinaryIO, rows: Iterable[RowDict]) -> None:
 
 def read_npz(path: Path) -> Iterator[RowDict]:
     with np.load(path) as archive:
-        check_version(int(archive["format_version"]))
+        check_version(int(archive["format_version"]), FORMAT_VERSION)
         owners, frames = archive["hand_frame"], archive["frame"]
         counts = np.searchsorted(owners, frames, "right") - np.searchsorted(owners, frames)
         columns = {name: _entries(archive.zip, name) for name in archive}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from topohand.camera import Camera
-from topohand.errors import InputError
+from topohand.errors import InputError, check_version
 from topohand.hand import Hand, HeldObject, Mesh
 
 FORMAT_VERSION = 1
@@ -41,13 +41,8 @@ class Row:
 
     @classmethod
     def from_dict(cls, row: RowDict) -> "Row":
-        check_version(row.get("format_version", 1))
+        check_version(row.get("format_version", 1), FORMAT_VERSION)
         return ROW.load(row)
-
-
-def check_version(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError("written by a newer topohand; upgrade to read it")
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,10 @@ class FrameFiles:
     must_be_depth: bool
     color: Path | None = None
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, self.color] if self.color else [self.path]
+
     def read(self, camera: Camera | None = None) -> RawFrame:
         image, own = _read(self.path, camera)
         if isinstance(image, Photo) and not self.must_be_depth:
@@ -75,7 +79,7 @@ def folder_stream(path: Path, depth: Path | None = None) -> Stream:
 def stream_of_files(
     raw_frames: Reader, frames: list[FrameFiles], path: Path, *lists: Path
 ) -> Stream:
-    files = [file for frame in frames for file in (frame.path, frame.color) if file]
+    files = [file for frame in frames for file in frame.files]
     folders = {file.parent for file in files} if path.is_dir() else set()
     snapshots = (snapshot_metadata(file) for file in files if file.suffix.lower() == ".raw")
     places = [path, *files, *folders, *lists, *filter(None, [camera_file(path), *snapshots])]

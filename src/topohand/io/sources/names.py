@@ -1,5 +1,6 @@
 """What the names of files, folders and topics say: their words, and their natural order."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,6 +12,11 @@ _DOTTED_NUMBER = re.compile(r"([^\W\d_]?[0-9]+)\.([0-9]+)")
 def words_of(name: str) -> list[str]:
     """In lower case. Digits part words, as do punctuation and a change of case."""
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def as_text(name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def visible_in(folder: Path) -> list[Path]:

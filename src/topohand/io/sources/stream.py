@@ -1,6 +1,5 @@
 """What every kind of input is read into."""
 
-import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from topohand.camera import Camera
+from topohand.io.sources.names import as_text
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class RawFrame:
 
     @property
     def name(self) -> str:
-        return os.fsencode(self.origin.name).decode(errors="replace")
+        return as_text(self.origin.name)
 
 
 RawFrames = Generator[RawFrame, None, None]

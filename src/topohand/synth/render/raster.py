@@ -52,6 +52,14 @@ class Views:
     far: Float[Tensor, "scenes"] | None = None
     """Meshes wholly beyond this depth may be skipped."""
 
+    @classmethod
+    def square(
+        cls, view_from_scene: Tensor, focal: Tensor, size: int, far: Tensor | None = None
+    ) -> "Views":
+        """With the principal point in the middle."""
+        middle = torch.full((len(focal), 2), (size - 1) / 2, device=focal.device)
+        return cls(view_from_scene, focal, middle, size, size, far)
+
     def pixels_from_scene(self) -> Float[Tensor, "scenes 3 3"]:
         """Takes a point to (u z, v z, z)."""
         across, forward = self.view_from_scene[:, :2], self.view_from_scene[:, 2:]

@@ -13,6 +13,7 @@ from topohand.geometry.box import CORNER_ORDERS
 from topohand.geometry.skeleton import hand_length
 from topohand.hand_model import HandModel
 from topohand.images.crop import WHOLE_FRAME_ORIGIN, Crop
+from topohand.nn.transformer import cell_centres
 from topohand.synth.color_samples import ColorCrops, normalise_scale
 from topohand.synth.content.hands import Articulation
 from topohand.synth.content.objects import SYMMETRIES
@@ -132,8 +133,7 @@ class AugmentedCrops:
     def _places(self) -> tuple[Tensor, Tensor]:
         """Each new pixel's place in the stored crop, and the ratio of its two depths."""
         crop, stored, size = self._crop, self._stored, self._crop_spec.rule.size
-        line = (torch.arange(size, device=crop.distance.device) + 0.5) * (2 / size) - 1
-        grid = functional.pad(torch.cartesian_prod(line, line).flip(1), (0, 1))
+        grid = functional.pad(cell_centres(size, crop.distance.device), (0, 1))
         rays = crop.decode(grid.expand(len(crop.distance), -1, -1)).view(-1, size * size, 3)
         seen = stored.encode(rays).view(-1, size, size, 3)
         depth = seen[..., 2] * (stored.rule.cube / 2) + stored.distance[:, None, None]

@@ -1,6 +1,7 @@
 """The recipe for HOT-Net, with its losses. As in the paper, they are in pixels and millimetres."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -104,9 +105,7 @@ class HOTNetRecipe(DatasetRecipe):
         )
         millimetres, pixels = 500 * model.crop.cube, model.crop.size / 2
         places, truth = truth[..., 3:], truth[..., :3] * millimetres
-
-        def mean(errors: Tensor) -> Tensor:
-            return (errors * counted).sum() / counted.sum().clamp(min=1)
+        mean = partial(mean_where, counted)
 
         in_2d = ((output.pixels - places) * pixels).square().mean(2)
         # A vote is judged by distance, or corners far outside the crop would drown all else.
