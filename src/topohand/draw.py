@@ -70,10 +70,8 @@ def draw_caption(canvas: RGBArray, caption: str, beside: np.ndarray) -> None:
 def draw_lines(
     canvas: RGBArray, pixels: np.ndarray, skeleton: Skeleton, colour: tuple[int, int, int]
 ) -> None:
-    edges, thickness = (
-        _fixed_point(pixels)[np.array(skeleton.bones)],
-        max(1, round(max(canvas.shape) / 500)),
-    )
+    edges = _fixed_point(pixels)[np.array(skeleton.bones)]
+    thickness = max(1, round(max(canvas.shape) / 500))
     cv2.polylines(canvas, list(edges), False, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 

@@ -71,10 +71,8 @@ def f_scores(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     for these, those in zip(predicted, truth, strict=True):
         # One small matrix product gives every squared distance, and beats a tree at this size.
         a, b = these - those[0], those - those[0]
-        a, b = (
-            np.c_[a, (a * a).sum(1), np.ones(len(a))],
-            np.c_[-2 * b, np.ones(len(b)), (b * b).sum(1)],
-        )
+        a = np.c_[a, (a * a).sum(1), np.ones(len(a))]
+        b = np.c_[-2 * b, np.ones(len(b)), (b * b).sum(1)]
         squares = a.astype(np.float32) @ b.astype(np.float32).T
         precision, recall = ((squares.min(axis) < limits).mean(1) for axis in (1, 0))
         scores.append(2 * precision * recall / np.maximum(precision + recall, 1e-20))

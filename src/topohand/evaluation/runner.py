@@ -56,10 +56,8 @@ class BenchmarkRunner:
         self._pool, self._traits = BatchingPool(threads_for(device)), card.traits
         backend, data = backend_for(device, self._pool), card.recipe.get("data")
         self.network = replace(network, run=backend(network)) if backend else network
-        self.reads_color, self.skeleton = (
-            card.role != DEPTH_ESTIMATOR,
-            SKELETONS[card.traits.skeleton],
-        )
+        self.reads_color = card.role != DEPTH_ESTIMATOR
+        self.skeleton = SKELETONS[card.traits.skeleton]
         self.sees_whole_frame = card.traits.whole_frame
         self.uses_given_wrist = (
             fold.benchmark.gives_wrist and self.reads_color and not self.sees_whole_frame

@@ -29,10 +29,8 @@ def without_projector_dots(crop: UInt8[np.ndarray, "size size 3"]) -> np.ndarray
     def blurred(values: np.ndarray, spread: float) -> np.ndarray:
         return cv2.GaussianBlur(values.astype("f4"), (0, 0), spread)
 
-    grey, disc = (
-        crop[..., 0],
-        cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_WIDER_THAN_A_DOT,) * 2),
-    )
+    grey = crop[..., 0]
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_WIDER_THAN_A_DOT,) * 2)
     ambient = blurred(cv2.morphologyEx(blurred(grey, 0.7), cv2.MORPH_OPEN, disc), 1.5)
     dots = (grey > 1.22 * ambient + 10).astype("u1")
     clear = 1 - cv2.dilate(dots, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))

@@ -87,10 +87,8 @@ class TimmBackbone(nn.Module):
         if not 0 <= frozen_stages < len(stages):
             raise InputError(f"{name} has {len(stages)} stages; freeze fewer than that")
         if frozen_stages:
-            last_frozen, weights = (
-                stages[frozen_stages - 1]["module"],
-                self.model.named_parameters(),
-            )
+            last_frozen = stages[frozen_stages - 1]["module"]
+            weights = self.model.named_parameters()
             names = [name for name, _ in self.model.named_modules()]
             frozen = set(names[: names.index(last_frozen)])
             for name, weight in weights:

@@ -55,11 +55,9 @@ def render_labelled_frames(
 ) -> Iterator[LabelledFrame]:
     """`count` frames through `CAMERA`. A longer series begins with the shorter one."""
     # Colour has a generator of its own, so that asking for it changes nothing else.
-    rng, color_rng, sampler = (
-        Dice(seed, device),
-        Dice(seed + 1, device),
-        SceneSampler(mix, device),
-    )
+    rng = Dice(seed, device)
+    color_rng = Dice(seed + 1, device)
+    sampler = SceneSampler(mix, device)
     shader = Shader(sampler.model) if color else None
     for first in range(0, count, _BATCH):
         scenes = sampler.sample(rng, _BATCH)

@@ -58,11 +58,9 @@ def render_hands_and_objects(
         crops, crop = render_color_crops(
             rng, scenes, shader, rule, 0.0, mirrored.float(), rough_share=0.0
         )
-        points, layers, has_hand = (
-            normalise_scale(crop, scenes.joints[:, 0], points),
-            crops.layers,
-            crops.has_hand,
-        )
+        points = normalise_scale(crop, scenes.joints[:, 0], points)
+        layers = crops.layers
+        has_hand = crops.has_hand
         places = points[..., :2]
     points = torch.cat([points, places], dim=2)
     return HandsAndObjects(

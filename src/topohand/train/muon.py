@@ -47,10 +47,8 @@ class Muon(torch.optim.Optimizer):
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
         for shape, weights in by_shape.items():
-            gradients, momenta = (
-                [x.grad for x in weights],
-                [self.state[x]["momentum"] for x in weights],
-            )
+            gradients = [x.grad for x in weights]
+            momenta = [self.state[x]["momentum"] for x in weights]
             # On a GPU, each of these takes one kernel for the whole list.
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)

@@ -27,10 +27,8 @@ class _Stateless(nn.Module):
 def trace(network: nn.Module, example: Tensor, free_axes: dict | None = None) -> onnx.ModelProto:
     was_training = network.training
     weights = {name: x for name, x in network.state_dict().items() if x.is_floating_point()}
-    stateless, inputs = (
-        _Stateless(network, list(weights)).eval(),
-        [x.clone() for x in weights.values()],
-    )
+    stateless = _Stateless(network, list(weights)).eval()
+    inputs = [x.clone() for x in weights.values()]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

@@ -69,11 +69,9 @@ def _sample(root: Path, meta: Path, serial: str, is_seen: bool, frame: int) -> S
         shape = _yaml(root / f"calibration/mano_{sequence['mano_calib'][0]}/mano.yml")["betas"]
     labels = folder / f"labels_{frame:06d}.npz"
     with reading(labels), np.load(labels) as stored:
-        joints, pose, placing = (
-            stored["joint_3d"][0],
-            stored["pose_m"][0],
-            stored["pose_y"][grasped],
-        )
+        joints = stored["joint_3d"][0]
+        pose = stored["pose_m"][0]
+        placing = stored["pose_y"][grasped]
     # A left hand's pose and shape are in terms of the left file, faults included.
     mano = ManoPose(rotation_from_vector(pose[:3]), pose[3:48], np.array(shape), "components")
     return Sample(

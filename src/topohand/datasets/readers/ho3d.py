@@ -29,10 +29,8 @@ def ho3d(root: Path, part: Part, variant: str) -> Split:
 
     def sample(index: int) -> Sample:
         sequence, _, frame = names[index].partition("/")
-        meta, color = (
-            folder / sequence / f"meta/{frame}.pkl",
-            folder / sequence / f"rgb/{frame}.png",
-        )
+        meta = folder / sequence / f"meta/{frame}.pkl"
+        color = folder / sequence / f"rgb/{frame}.png"
         with reading(meta):
             stored = read_pickle(meta)
             if stored["handJoints3D"] is None:

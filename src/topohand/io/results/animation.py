@@ -71,10 +71,8 @@ class _Hand:
 
     def add(self, index: int, mesh: Mesh) -> None:
         posed = self._skeleton(self._parameters(mesh, mesh.pose, mesh.translation))
-        (starts, ends), turns = (
-            bone_ends(posed.joints),
-            rotation_from_vector(mesh.pose.reshape(-1, 3)),
-        )
+        starts, ends = bone_ends(posed.joints)
+        turns = rotation_from_vector(mesh.pose.reshape(-1, 3))
         for parent, part in KINEMATIC_TREE.bones:
             turns[part] = turns[parent] @ turns[part]
         scales = np.full((PARTS, 3), mesh.scale / self._first.scale)

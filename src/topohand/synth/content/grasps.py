@@ -53,10 +53,8 @@ class GraspSampler:
 
     def sample(self, rng: Dice, build: HandParameters) -> Grasps:
         """`build` has a row for each grasp. Its pose is not used."""
-        count, given = (
-            len(build.pose),
-            {name: x for name, x in vars(build).items() if x is not None},
-        )
+        count = len(build.pose)
+        given = {name: x for name, x in vars(build).items() if x is not None}
         repeated = {name: torch.cat([x] * _TRIES) for name, x in given.items()}
         tries = self._try(rng, HandParameters(**repeated))
         first_good = tries.holds.view(_TRIES, count).int().argmax(0)

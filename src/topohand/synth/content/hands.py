@@ -89,12 +89,10 @@ class HandSampler:
         mix: SceneMix,
         recorded: RecordedPoses | None = None,
     ) -> None:
-        self._model, self._object_library, self._mix, self._recorded = (
-            model,
-            object_library,
-            mix,
-            recorded,
-        )
+        self._model = model
+        self._object_library = object_library
+        self._mix = mix
+        self._recorded = recorded
         self._poses = PoseSampler(model)
         self._grasps = GraspSampler(model, self._poses, object_library)
         self._on_hand = model.on_hand[model.faces].any(1)
@@ -170,11 +168,9 @@ class HandSampler:
         self, rng: Dice, build: HandParameters, tries: Tensor
     ) -> tuple[Tensor, Objects, Tensor]:
         """The poses, an object for every hand, and which hands hold theirs."""
-        pose, objects, holds = (
-            build.pose.clone(),
-            self._object_library.sample(rng, len(tries)),
-            torch.zeros_like(tries),
-        )
+        pose = build.pose.clone()
+        objects = self._object_library.sample(rng, len(tries))
+        holds = torch.zeros_like(tries)
         if tries.any():
             grasps = self._grasps.sample(rng, build[tries])
             holds[tries] = grasps.holds

@@ -121,10 +121,8 @@ class ObjectLibrary:
         for group in (2 * objects.kind + is_mirrored).unique().tolist():
             kind, mirrored = divmod(group, 2)
             rows = (objects.kind == kind) & (is_mirrored == mirrored)
-            centre, axes = (
-                objects.centre[rows],
-                objects.rotation[rows] * objects.half_size[rows, None],
-            )
+            centre = objects.centre[rows]
+            axes = objects.rotation[rows] * objects.half_size[rows, None]
             if kind >= FIRST_MESH:
                 mesh_object = self._mesh_objects[kind - FIRST_MESH]
                 vertices = (

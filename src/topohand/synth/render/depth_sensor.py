@@ -66,10 +66,8 @@ class _Capture:
             rate = (variance / (2 * stride**2)).clamp(max=0.3)
             for axis in (1, 2):
                 size = max(self.depth.shape[axis] - stride, 0)
-                first, second = (
-                    self.depth.narrow(axis, 0, size),
-                    self.depth.narrow(axis, -size, size),
-                )
+                first = self.depth.narrow(axis, 0, size)
+                second = self.depth.narrow(axis, -size, size)
                 step = second - first
                 flow = step.masked_fill_(step.abs() > across, 0).mul_(rate)
                 first += flow
@@ -94,10 +92,8 @@ class _Capture:
     def lose_slopes(self, steepest: Tensor, flying: Tensor | None = None) -> None:
         """Lose surfaces seen edge-on; a `flying` share of them lands between near and far."""
         padded = functional.pad(self.depth[:, None], (1, 1, 1, 1), mode="replicate")[:, 0]
-        dx, dy = (
-            padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
-            padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
-        )
+        dx = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+        dy = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
         rise = dx.abs_().add_(dy.abs_())
         slope = rise / (self.depth * (2 * self.pitch / self.distance))
         steep = slope > steepest * (1 + 0.4 * self._patches).clamp(min=0.4)

@@ -101,10 +101,8 @@ class Shader:
     ) -> tuple[Layers, Int[Tensor, "n height width"]]:
         """The images and their labels."""
         count = len(scenes.stage)
-        lights, skin = (
-            Lights.sample(rng, scenes.stage),
-            _skin_colours(rng, count, scenes.skin_tones),
-        )
+        lights = Lights.sample(rng, scenes.stage)
+        skin = _skin_colours(rng, count, scenes.skin_tones)
         groups = [_faceted(in_view(group, views)) for group in scenes.meshes]
         values = []
         for group in groups:

@@ -44,11 +44,9 @@ class AugmentedCrops:
         self, rng: Dice, rows: Stored, crop_spec: CropSpec, ranges: Augmentation, mirrored: Tensor
     ) -> None:
         count, centre = len(mirrored), rows["centre"]
-        self._rows, self._crop_spec, self._is_right_in_crop = (
-            rows,
-            crop_spec,
-            mirrored == rows["is_left"],
-        )
+        self._rows = rows
+        self._crop_spec = crop_spec
+        self._is_right_in_crop = mirrored == rows["is_left"]
         self._yes = torch.ones_like(mirrored)
         self._stored = Crop.look_at(
             crop_spec.stored_rule, centre, rng.tensor(UP).expand(count, 3), ~self._yes
@@ -68,10 +66,8 @@ class AugmentedCrops:
         nearness = self._rows["image"].float()[:, None] - 1
         seen = 1 + functional.grid_sample(nearness, places, "nearest", "zeros", False)[:, 0]
         metres = (seen * (stored.rule.cube / 2) + stored.distance[:, None, None]) * (seen < 1)
-        depth, joints = (
-            self._crop.encode_depth(metres * scale / forward),
-            self._rows["joints"] * scale,
-        )
+        depth = self._crop.encode_depth(metres * scale / forward)
+        joints = self._rows["joints"] * scale
         return Crops(depth, self._crop, joints, self._yes, ~self._yes, self._is_right_in_crop)
 
     def color_crops(self) -> ColorCrops:

@@ -128,11 +128,9 @@ class StoredCrops:
 
     def _row(self, index: int) -> bytes:
         """Empty for a frame that cannot be learned from."""
-        sample, crop_spec, row = (
-            self._split.sample(index),
-            self.crop_spec,
-            np.zeros((), self._row_type),
-        )
+        sample = self._split.sample(index)
+        crop_spec = self.crop_spec
+        row = np.zeros((), self._row_type)
         if sample.joints is None or not sample.is_fully_labelled:
             return b""
         image = sample.image(crop_spec.color)
