@@ -122,7 +122,7 @@ def _stereo_pair(entries: Entries) -> dict[str, Entries]:
 
 def _marked(entries: Entries, mark: str) -> Entries:
     """The entries whose names end or begin with `mark`, without it; or those of such a section."""
-    found = {}
+    found: Entries = {}
     for name, value in entries.items():
         stem = name.removesuffix(mark) if name.endswith(mark) else name.removeprefix(mark)
         if stem != name and name not in (*_ROTATION, *_TRANSLATION, *_SHARED):
