@@ -142,9 +142,9 @@ def test_ours_keeps_everything(tmp_path):
     rig = read(tmp_path, anipose())
     sensor = {"depth_camera": BENT, "color_from_depth": rig["B"].pose, "depth_scale": 0.0001}
     rig["B"] = RigCamera(replace(rig["B"].camera, **sensor), time_offset=-0.25)
-    write_rig(tmp_path / "rig.json", rig)
+    write_rig(tmp_path / "rig.json", dict(reversed(rig.items())))
     again = read_rig(tmp_path / "rig.json")
-    assert again == rig
+    assert [*again.items()] == [*rig.items()]
     assert all(np.array_equal(again[name].pose, rig[name].pose) for name in rig)
     assert np.array_equal(again["B"].camera.color_from_depth, rig["B"].pose)
 

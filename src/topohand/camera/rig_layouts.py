@@ -57,7 +57,7 @@ def _ours(content: Mapping[str, Any]) -> Rig:
                 raise InputError("has no world_from_camera; give each camera its own")
             offset = _seconds(entries_of(fields).get("timeoffset"))
             rig[str(name)] = RigCamera(Camera.from_dict(fields), offset)
-    return rig
+    return _by_name(rig)
 
 
 def _anipose(content: Mapping[str, Any]) -> Rig:
@@ -132,10 +132,14 @@ def _marked(entries: Entries, mark: str) -> Entries:
 
 
 def _sections_with(mark: str, content: Mapping[str, Any]) -> dict[str, Entries]:
+    sections = sections_of({str(key): value for key, value in content.items()})
+    return _by_name({name: entries for name, entries in sections.items() if mark in entries})
+
+
+def _by_name(named: dict[str, Any]) -> dict[str, Any]:
     from natsort import natsorted
 
-    sections = natsorted(sections_of({str(key): value for key, value in content.items()}).items())
-    return {name: entries for name, entries in sections if mark in entries}
+    return {name: named[name] for name in natsorted(named)}
 
 
 def _transform(entries: Entries) -> np.ndarray:
