@@ -23,8 +23,8 @@ _PASSES_NEEDED, _FAILURES_NEEDED = 2, 8
 _FRAMES_BETWEEN, _FRAMES_TRUSTED = 4, 300
 _FAILURES_AFTER_PASSING = 30
 """More, since in a long recording two cameras will sometimes each see another person's hand."""
-_SURE = 2.0
-"""A logit, of a hand and of its side."""
+_SURE_OF_HAND, _SURE_OF_SIDE = 2.0, 3.0
+"""Logits."""
 
 
 @dataclass
@@ -39,9 +39,14 @@ class _Record:
         return sum(share > 0.5 for share in self.shares)
 
     @property
+    def has_passed(self) -> bool:
+        """A wrong camera's rays also meet the others' now and then."""
+        return self.passes >= max(_PASSES_NEEDED, len(self.shares) / 2)
+
+    @property
     def failures(self) -> int:
-        """None, once it has passed."""
-        return (len(self.shares) - self.passes) * (self.passes < _PASSES_NEEDED)
+        """They count only while they are most of its frames by far."""
+        return (len(self.shares) - self.passes) * (self.passes < len(self.shares) / 3)
 
 
 class RayCheck:
@@ -62,20 +67,23 @@ class RayCheck:
         is_due, self._frames = is_still or not self._frames % _FRAMES_BETWEEN, self._frames + 1
         records = {name: self._records.setdefault(name, _Record()) for name in views}
         if not self._frames % _FRAMES_TRUSTED:
-            passed = [name for name, x in records.items() if x.passes >= _PASSES_NEEDED]
+            passed = [name for name, x in records.items() if x.has_passed]
             self._records |= {name: _Record(has_passed_before=True) for name in passed}
         if not is_due:
             return
         self._looks += 1
-        unproven = [name for name in views if records[name].passes < _PASSES_NEEDED]
+        unproven = [name for name in views if not records[name].has_passed]
         hands = {name: views[name].find(self._most, thorough=is_still) for name in unproven}
         if not any(hands.values()):
             return
         hands |= {x: views[x].find(self._most, thorough=is_still) for x in views if x not in hands}
         outcomes: dict[str, list[Meeting | None]] = {name: [] for name in views}
+        # Two cameras may each see another hand. Among more, that is likelier a mistaken side.
+        trusts_sides = sum(map(bool, hands.values())) == 2
         for pair in combinations(views, 2):
             this, that = pair
-            for outcome in _compared(hands[this], hands[that], abs(lags[this] - lags[that])):
+            seconds = abs(lags[this] - lags[that])
+            for outcome in _compared(hands[this], hands[that], seconds, trusts_sides):
                 for name in pair:
                     outcomes[name].append(outcome)
         for name in filter(outcomes.get, unproven):
@@ -99,17 +107,20 @@ class RayCheck:
 
 
 def _compared(
-    these: list[HandEstimate], those: list[HandEstimate], seconds: float
+    these: list[HandEstimate], those: list[HandEstimate], seconds: float, trusts_sides: bool
 ) -> list[Meeting | None]:
     """[None] if the two views' rays meet, [the best miss] if they should, and else nothing."""
     misses = []
     for this, that in product(these, those):
         meeting, distance = Meeting.of(this, that), max(this.distance, that.distance)
         allowed = max(_WIDEST_GAP, _WIDEST_ANGLE * distance) + _USUAL_SPEED * seconds
+        allowed += max(this.uncertainty.mean(), that.uncertainty.mean()) / 2
         if meeting.gap < allowed and meeting.is_hand_sized:
             return [None]
-        doubt = min(min(x.presence_logit, x.handedness_logit) for x in (this, that))
-        misses += [meeting] * (this.is_left == that.is_left and doubt > _SURE)
+        is_sure_of_sides = min(this.handedness_logit, that.handedness_logit) > _SURE_OF_SIDE
+        are_two_hands = trusts_sides and is_sure_of_sides and this.is_left != that.is_left
+        if min(this.presence_logit, that.presence_logit) > _SURE_OF_HAND and not are_two_hands:
+            misses.append(meeting)
     return [min(misses, key=lambda x: x.gap)] if misses else []
 
 
