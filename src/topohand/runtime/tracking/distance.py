@@ -16,8 +16,8 @@ from topohand.geometry import length, unit
 from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS, WRIST, hand_length
 from topohand.runtime.estimate import HandEstimate
 
-_NEW_POSE = 0.03
-"""Metres: a mean move of the joints about the wrist, in one step, that renews the bias."""
+_NEW_POSE, _JITTER = 0.04, 0.0015
+"""Mean moves of the joints about the wrist: one that renews the bias, and one step's noise."""
 _USUAL_SPEED = 0.2
 """Metres a second along the ray, for a wrist that is not moving across it."""
 _NOISE_SHARE = 0.25
@@ -43,7 +43,7 @@ class DistanceFilter:
         sideways = math.dist(before[WRIST] / expected, seen[WRIST] / measured)
         offsets = (seen - seen[WRIST]) * (hand_length(before) / hand_length(seen))
         change = length(offsets - before + before[WRIST]).mean()
-        kept = math.exp(-((change / _NEW_POSE) ** 2))
+        kept = math.exp(-max(change - _JITTER, 0) / _NEW_POSE)
 
         drift = (_USUAL_SPEED * seconds / expected) ** 2 + sideways**2
         covariance = self._covariance * [[1, kept], [kept, kept**2]]
