@@ -17,6 +17,8 @@ from topohand.runtime.view_fusion import Meeting
 
 _WIDEST_GAP, _WIDEST_ANGLE = 0.02, 0.02
 """Metres between two rays, or radians if that is more."""
+_GROSS_GAP = 0.06
+"""Metres. One such miss fails a frame, since a wrong camera may still meet most of the others."""
 _USUAL_SPEED = 1.0
 """Metres a second, for a hand that two cameras saw at different times."""
 _PASSES_NEEDED, _FAILURES_NEEDED = 2, 8
@@ -86,8 +88,11 @@ class RayCheck:
             for outcome in _compared(hands[this], hands[that], seconds, trusts_sides):
                 for name in pair:
                     outcomes[name].append(outcome)
+        is_one_hand = max(map(len, hands.values())) == 1
         for name in filter(outcomes.get, unproven):
-            records[name].shares.append(fmean(x is None for x in outcomes[name]))
+            share = fmean(x is None for x in outcomes[name])
+            is_gross = is_one_hand and any(x and x.gap > _GROSS_GAP for x in outcomes[name])
+            records[name].shares.append(min(share, 0.5) if is_gross else share)
             records[name].misses += filter(None, outcomes[name])
         self._judge(_FAILURES_NEEDED)
 

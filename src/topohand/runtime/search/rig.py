@@ -24,6 +24,8 @@ _OTHER_SIDE_COST = 0.3
 """As a share of those limits. One view often mistakes the side."""
 _ACCOUNTED_FOR = 0.05
 """Metres across a view, from a known hand."""
+_MISPLACED = 0.25
+"""Metres. So near a known hand, one that two more cameras cannot see is an outvoted view of it."""
 _IN_FRONT = 0.05
 """Metres along a view."""
 _SURE_ALONE = 2.5
@@ -63,7 +65,7 @@ class RigSearch:
             others = [*known, *found]
             if len(found) == most or any(x.is_same_hand(y) for x in seeds for y in others):
                 continue
-            hand = self._verified(seeds)
+            hand = self._verified(seeds, others)
             if hand and not any(map(hand.is_same_hand, others)):
                 found += [hand] * (hand.is_triangulated or self._stands_alone(hand, others))
         return sorted(found, key=lambda x: -x.presence_logit)
@@ -92,18 +94,25 @@ class RigSearch:
             if not any(_is_of_nearer_hand(hand, roi, other) for other in self._last)
         }
 
-    def _verified(self, seeds: Sequence[HandEstimate]) -> HandEstimate | None:
+    def _verified(
+        self, seeds: Sequence[HandEstimate], others: Sequence[HandEstimate] = ()
+    ) -> HandEstimate | None:
         """The hand in all the views, from one or two of them. One alone is its own last resort."""
+
+        def fused_at(roi: HandROI) -> HandEstimate | None:
+            seen = self._glances(roi).values()
+            return fuse_views([x for x in seen if not any(map(x.is_same_hand, others))])
+
         roi = replace(seeds[0].roi, is_left=voted_side(seeds) > 0)
         if len(seeds) == 2:
             meeting = Meeting.of(*seeds)
             roi = replace(roi, centre=meeting.centre, length=fmean(meeting.lengths))
-        hand = fuse_views([*self._glances(roi).values()])
+        hand = fused_at(roi)
         if hand is None:
             return seeds[0] if len(seeds) == 1 else None
         left_logit = hand.left_logit + voted_side(seeds)
         if (left_logit > 0) != roi.is_left:
-            hand = fuse_views([*self._glances(hand.with_side(left_logit).roi).values()]) or hand
+            hand = fused_at(hand.with_side(left_logit).roi) or hand
         return hand.with_side(left_logit)
 
     def _with_partner(self, hand: HandEstimate, seen_by: Search) -> HandEstimate | None:
@@ -123,6 +132,9 @@ class RigSearch:
         if any(_across(hand, other.roi) < _ACCOUNTED_FOR for other in others):
             return False
         witnesses = sum(_shows(view, hand.roi) for view in self._views)
+        gaps = (math.dist(hand.roi.centre, x.roi.centre) for x in others if x.is_triangulated)
+        if witnesses > 2 and min(gaps, default=math.inf) < _MISPLACED:
+            return False
         return witnesses < 2 or hand.presence_logit > _SURE_ALONE
 
 
