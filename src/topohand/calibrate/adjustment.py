@@ -1,8 +1,8 @@
 """Bundle adjustment, by variable projection.
 
-A sighting says well along which rays the joints lie, less well how far each is beside the others,
-and only roughly how far the whole hand is. Given the cameras, the joints that suit all of this
-follow from linear least squares, so the solver sees only the few unknowns of each camera.
+An observation says well along which rays the joints lie, less well how far each is beside the
+others, and only roughly how far the whole hand is. Given the cameras, the joints that suit all of
+this follow from linear least squares, so the solver sees only the few unknowns of each camera.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.calibrate.alignment import robust_weights
-from topohand.calibrate.observations import Placement, Sightings
+from topohand.calibrate.observations import Observations, Placement
 from topohand.errors import needs_extra
 from topohand.geometry import length, rotation_from_vector
 
@@ -49,10 +49,13 @@ class Fit:
 
 
 def adjust(
-    sightings: Sightings, seconds_apart: float, placements: Sequence[Placement], free: np.ndarray
+    observations: Observations,
+    seconds_apart: float,
+    placements: Sequence[Placement],
+    free: np.ndarray,
 ) -> tuple[list[Placement], Float[np.ndarray, "views unknowns"]]:
     """Better placements, and the standard deviation of each unknown that is `free`."""
-    seen, weights = sightings.seen, trust(sightings, placements)
+    seen, weights = observations.seen, trust(observations, placements)
     worth = np.sqrt(min(seconds_apart / _INDEPENDENT_SECONDS, 1))
     so_far = np.zeros(free.shape)
     so_far[:, [ZOOM, FOCAL]] = np.log([[x.zoom, x.focal] for x in placements])
@@ -65,9 +68,9 @@ def adjust(
     def residuals(values: np.ndarray) -> np.ndarray:
         steps = table(values)
         # A view that began later showed, at this moment, what it shows earlier on its own clock.
-        joints = sightings.joints - steps[:, DELAY, None, None] * sightings.velocities
+        joints = observations.joints - steps[:, DELAY, None, None] * observations.velocities
         moved = list(map(_stepped, placements, steps))
-        fit = triangulate(replace(sightings, joints=joints), moved, weights)
+        fit = triangulate(replace(observations, joints=joints), moved, weights)
         errors = worth * _whitened(fit.errors, weights)[seen]
         distances = worth * (np.sqrt(weights.mean(-1)) * fit.distance_errors)[seen]
         return np.r_[errors.ravel(), distances, ((so_far + steps) / _PRIOR)[free]]
@@ -77,25 +80,27 @@ def adjust(
     return list(map(_stepped, placements, table(result.x))), table(deviations)
 
 
-def trust(sightings: Sightings, placements: Sequence[Placement], passes: int = 3) -> np.ndarray:
-    """A weight for each joint of each sighting, which is small if either disagrees."""
-    seen = sightings.seen
+def trust(
+    observations: Observations, placements: Sequence[Placement], passes: int = 3
+) -> np.ndarray:
+    """A weight for each joint of each observation, which is small if either disagrees."""
+    seen = observations.seen
     weights = np.repeat(seen[..., None], 21, -1).astype(float)
     for _ in range(passes):
-        errors = length(triangulate(sightings, placements, weights).errors[seen])
+        errors = length(triangulate(observations, placements, weights).errors[seen])
         weights[seen] = robust_weights(errors) * robust_weights(errors.mean(-1))[:, None]
     return weights / weights[seen].mean()
 
 
 def triangulate(
-    sightings: Sightings,
+    observations: Observations,
     placements: Sequence[Placement],
     weights: Float[np.ndarray, "hands views 21"],
 ) -> Fit:
     origins = np.array([x.position for x in placements])[:, None]
     offsets = np.stack(
         [
-            placement.offsets(sightings.joints[:, view], sightings.has_depth[:, view])
+            placement.offsets(observations.joints[:, view], observations.has_depth[:, view])
             for view, placement in enumerate(placements)
         ],
         axis=1,
@@ -103,9 +108,9 @@ def triangulate(
     ranges = length(offsets)
     rays = offsets / ranges[..., None]
     # As an angle that spans the same pixels, so that no camera gains by its distance or its lens.
-    zooms = np.where(sightings.has_depth, 1.0, [x.zoom for x in placements])[..., None]
-    doubt = sightings.uncertainty.clip(_LEAST_UNCERTAINTY) * zooms / ranges
-    spread = np.where(sightings.has_depth, _DISTANCE_FROM_DEPTH, _DISTANCE_FROM_SIZE)
+    zooms = np.where(observations.has_depth, 1.0, [x.zoom for x in placements])[..., None]
+    doubt = observations.uncertainty.clip(_LEAST_UNCERTAINTY) * zooms / ranges
+    spread = np.where(observations.has_depth, _DISTANCE_FROM_DEPTH, _DISTANCE_FROM_SIZE)
     precision = weights / (doubt * ranges) ** 2
     firmness = (weights.mean(-1) + 1e-6) / spread**2
     joints, slides = _least_squares_joints(
@@ -128,7 +133,7 @@ def _least_squares_joints(
     along: Float[np.ndarray, "hands views 21"],
     firmness: Float[np.ndarray, "hands views"],
 ) -> tuple[Float[np.ndarray, "hands 21 3"], Float[np.ndarray, "hands views"]]:
-    """The joints, and the share by which each sighting slides along its rays to meet them.
+    """The joints, and the share by which each observation slides along its rays to meet them.
 
     The last three arguments are precisions. The joints are eliminated, by their Schur complement.
     """

@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from topohand.calibrate.observations import RATE, Placement, Sightings, ViewTracks
+from topohand.calibrate.observations import RATE, Observations, Placement, ViewTracks
 from topohand.errors import InputError
 from topohand.geometry import length, nearest_rotation, unit
 
@@ -33,8 +33,8 @@ AGAINST_MIRRORS = "turn off any camera's mirroring, and show them all one hand"
 @dataclass(frozen=True)
 class _Link:
     evidence: float
-    these: Sightings
-    those: Sightings
+    these: Observations
+    those: Observations
     shift: int
     """The steps by which `those` began later."""
     shared: np.ndarray
@@ -60,7 +60,7 @@ def align(views: dict[str, ViewTracks]) -> list[Placement]:
     return [placed[name] for name in views]
 
 
-def _longest_tracks(name: str, view: ViewTracks) -> list[Sightings]:
+def _longest_tracks(name: str, view: ViewTracks) -> list[Observations]:
     end = max((track.times[-1] for track in view.tracks), default=0.0)
     tracks = [track.at(np.arange(round(end * RATE) + 1) / RATE) for track in view.tracks]
     tracks = [track for track in tracks if track.seen.sum() >= _LEAST_SECONDS * RATE]
@@ -77,7 +77,7 @@ def _motion(joints: np.ndarray) -> float:
     return float(np.sqrt(unit(joints).var(0).sum(-1).mean()) * length(joints).mean())
 
 
-def _link(these: list[Sightings], those: list[Sightings], by_clocks: float) -> _Link:
+def _link(these: list[Observations], those: list[Observations], by_clocks: float) -> _Link:
     pairs = list(product(these, those))
     evidence = np.array([_evidence(*pair) for pair in pairs])
     best = int(evidence.sum(0).argmax())
@@ -88,7 +88,7 @@ def _link(these: list[Sightings], those: list[Sightings], by_clocks: float) -> _
     return _Link(evidence[:, best].sum() * is_enough, this, that, shift, shared)
 
 
-def _evidence(these: Sightings, those: Sightings) -> np.ndarray:
+def _evidence(these: Observations, those: Observations) -> np.ndarray:
     """At each delay, the log of how much likelier one shared movement is than none."""
     size = len(these.seen) + len(those.seen) - 1
 

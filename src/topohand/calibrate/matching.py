@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from topohand.calibrate.observations import RATE, Placement, Sightings, ViewTracks
+from topohand.calibrate.observations import RATE, Observations, Placement, ViewTracks
 from topohand.geometry import length
 
 _SHORTEST_STEP, _MOST_MOMENTS = 0.1, 120
@@ -15,7 +15,9 @@ _SAME_HAND = 0.15
 """Metres between two views' joints, on average. Each may misjudge the distance."""
 
 
-def match(views: Sequence[ViewTracks], placements: Sequence[Placement]) -> tuple[Sightings, float]:
+def match(
+    views: Sequence[ViewTracks], placements: Sequence[Placement]
+) -> tuple[Observations, float]:
     """By hand and view, the hands that several views saw at once; and the seconds between them."""
     owned = [(index, track) for index, view in enumerate(views) for track in view.tracks]
     owners = np.array([index for index, _ in owned])
@@ -33,7 +35,7 @@ def match(views: Sequence[ViewTracks], placements: Sequence[Placement]) -> tuple
             for index, x in zip(owners, each, strict=True)
         ]
     )
-    stacked = {x.name: np.array([getattr(y, x.name) for y in each]) for x in fields(Sightings)}
+    stacked = {x.name: np.array([getattr(y, x.name) for y in each]) for x in fields(Observations)}
     moments, groups = [], []
     for moment in range(len(times)):
         present = np.flatnonzero(stacked["seen"][:, moment])
@@ -44,7 +46,7 @@ def match(views: Sequence[ViewTracks], placements: Sequence[Placement]) -> tuple
     tracks = np.array(groups, int).reshape(-1, len(views))
     index = tracks, np.array(moments, int).reshape(-1, 1)
     chosen = {name: values[index] for name, values in stacked.items()}
-    return Sightings(**chosen | {"seen": tracks >= 0}), stride / RATE
+    return Observations(**chosen | {"seen": tracks >= 0}), stride / RATE
 
 
 def _groups(hands: np.ndarray, owners: np.ndarray) -> list[list[int]]:

@@ -19,7 +19,7 @@ _HALF_STEP = 0.02
 
 
 @dataclass(frozen=True)
-class Sightings:
+class Observations:
     """Hands in their cameras' frames. Where `seen` is false, the rest means nothing."""
 
     seen: np.ndarray
@@ -46,14 +46,14 @@ class Track:
     def interval(self) -> float:
         return float(np.median(np.diff(self.times)))
 
-    def at(self, times: Float[np.ndarray, "moments"]) -> Sightings:
+    def at(self, times: Float[np.ndarray, "moments"]) -> Observations:
         before, share = self._between(times)
         is_inside = np.diff(self.times)[before] < _LONGEST_GAP * self.interval
         outside = np.maximum(self.times[0] - times, times - self.times[-1])
         seen = is_inside & (outside < self.interval / 2)
         change = self._joints_at(times + _HALF_STEP) - self._joints_at(times - _HALF_STEP)
         nearest = before + (share > 0.5)
-        return Sightings(
+        return Observations(
             seen,
             self._joints_at(times),
             change / (2 * _HALF_STEP),

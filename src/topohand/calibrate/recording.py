@@ -60,7 +60,7 @@ def calibrate(
     with error_context(folder):
         for name, side in outvoted_views(views).items():
             again = follow_hands(tracker_with(side=side), sources[name])
-            if 2 * _sightings(again) < _sightings(views[name]):
+            if 2 * _observations(again) < _observations(views[name]):
                 raise InputError(
                     f"{name} does not show the {side} hand that the other views do, but its "
                     f"opposite; {AGAINST_MIRRORS}"
@@ -90,7 +90,7 @@ def outvoted_views(views: dict[str, ViewTracks]) -> dict[str, Literal["left", "r
     A hand that is taken for its opposite has its relief reversed, and so would its camera's place.
     """
     votes = {
-        name: sum(len(x.times) * (2 * x.right_score - 1) for x in view.tracks) / _sightings(view)
+        name: sum(len(x.times) * (2 * x.right_score - 1) for x in view.tracks) / _observations(view)
         for name, view in views.items()
         if view.tracks
     }
@@ -106,7 +106,7 @@ def _main_tracks(view: ViewTracks) -> list[Track]:
     return [track for track in view.tracks if len(track.times) > _MAIN_SHARE * longest]
 
 
-def _sightings(view: ViewTracks) -> int:
+def _observations(view: ViewTracks) -> int:
     return sum(len(track.times) for track in view.tracks)
 
 

@@ -10,7 +10,7 @@ from topohand.calibrate import adjustment
 from topohand.calibrate.adjustment import DELAY, FOCAL, SHIFT, TURN, adjust, triangulate, trust
 from topohand.calibrate.alignment import AGAINST_MIRRORS, WHAT_TO_RECORD, align
 from topohand.calibrate.matching import match
-from topohand.calibrate.observations import Placement, Sightings, ViewTracks
+from topohand.calibrate.observations import Observations, Placement, ViewTracks
 from topohand.camera.rig_files import Rig, RigCamera
 from topohand.errors import InputError
 from topohand.geometry import length, skeleton
@@ -21,7 +21,7 @@ _ROUNDS = 3
 """Of matching hands, weighing them and adjusting the cameras."""
 _CHANCE = 3.0
 """Standard deviations within which a view's clock is taken to be the first view's."""
-_FEWEST_SIGHTINGS = 8
+_FEWEST_OBSERVATIONS = 8
 _WORST_RESIDUAL, _WORST_DEGREES, _WORST_FOCAL = 0.01, 10.0, 0.25
 _SHORTEST_HAND, _LONGEST_HAND = 0.1, 0.27
 
@@ -48,12 +48,12 @@ class Calibration:
 def solve(
     views: dict[str, ViewTracks], hand_length: float | None = None, baseline: float | None = None
 ) -> Calibration:
-    placements, sightings, deviations = _adjusted(views)
-    _check_sides([*views], sightings)
+    placements, observations, deviations = _adjusted(views)
+    _check_sides([*views], observations)
     # With more passes the joints would side with one view, and hide its residual.
-    fit = triangulate(sightings, placements, trust(sightings, placements, passes=1))
+    fit = triangulate(observations, placements, trust(observations, placements, passes=1))
     size = float(np.median(skeleton.hand_length(fit.joints)))
-    source, scale = _scale(placements, sightings, size, hand_length, baseline)
+    source, scale = _scale(placements, observations, size, hand_length, baseline)
     if baseline and not _SHORTEST_HAND < size * scale < _LONGEST_HAND:
         raise InputError(
             f"a baseline of {baseline:g} m makes the hand {size * scale:.3g} m long; give the "
@@ -61,7 +61,7 @@ def solve(
         )
     rig, fits, first = {}, {}, next(iter(views.values()))
     for index, (name, view) in enumerate(views.items()):
-        residual = scale * float(np.median(fit.misses[sightings.seen[:, index], index]))
+        residual = scale * float(np.median(fit.misses[observations.seen[:, index], index]))
         degrees = math.degrees(length(deviations[index, TURN]))
         _check(name, residual, degrees, deviations[index, FOCAL])
         fits[name] = CameraFit(residual, degrees, view.is_guess)
@@ -69,7 +69,7 @@ def solve(
     return Calibration(rig, fits, size * scale, source)
 
 
-def _adjusted(views: dict[str, ViewTracks]) -> tuple[list[Placement], Sightings, np.ndarray]:
+def _adjusted(views: dict[str, ViewTracks]) -> tuple[list[Placement], Observations, np.ndarray]:
     free = np.ones((len(views), adjustment.UNKNOWNS), bool)
     free[0, TURN] = free[0, SHIFT] = free[0, DELAY] = False
     free[:, FOCAL] = [view.is_guess for view in views.values()]
@@ -87,32 +87,34 @@ def _adjusted(views: dict[str, ViewTracks]) -> tuple[list[Placement], Sightings,
     return placements, _matched(views, placements)[0], deviations
 
 
-def _matched(views: dict[str, ViewTracks], placements: list[Placement]) -> tuple[Sightings, float]:
-    sightings, seconds_apart = match([*views.values()], placements)
-    for name, count in zip(views, sightings.seen.sum(0), strict=True):
-        if count < _FEWEST_SIGHTINGS:
+def _matched(
+    views: dict[str, ViewTracks], placements: list[Placement]
+) -> tuple[Observations, float]:
+    observations, seconds_apart = match([*views.values()], placements)
+    for name, count in zip(views, observations.seen.sum(0), strict=True):
+        if count < _FEWEST_OBSERVATIONS:
             raise InputError(f"{name} seldom sees a hand that another view sees; {WHAT_TO_RECORD}")
-    return sightings, seconds_apart
+    return observations, seconds_apart
 
 
 def _scale(
     placements: list[Placement],
-    sightings: Sightings,
+    observations: Observations,
     size: float,
     hand_length: float | None,
     baseline: float | None,
 ) -> tuple[ScaleSource, float]:
     if baseline:
         return "baseline", baseline / float(length(placements[1].position))
-    if (sightings.has_depth & sightings.seen).sum() >= _FEWEST_SIGHTINGS:
+    if (observations.has_depth & observations.seen).sum() >= _FEWEST_OBSERVATIONS:
         return "depth", 1.0
     if hand_length:
         return "hand length", hand_length / size
     return "average hand", skeleton.AVERAGE_HAND_LENGTH / size
 
 
-def _check_sides(names: list[str], sightings: Sightings) -> None:
-    signs = np.where(sightings.is_right, 1, -1) * sightings.seen
+def _check_sides(names: list[str], observations: Observations) -> None:
+    signs = np.where(observations.is_right, 1, -1) * observations.seen
     agreement = (signs * np.sign(signs.sum(1, keepdims=True) - signs)).sum(0)
     if odd := [name for name, total in zip(names, agreement, strict=True) if total < 0]:
         raise InputError(

@@ -1,6 +1,6 @@
 """Sees that a rig's cameras are where they are said to be: their rays to a hand must meet.
 
-Each view finds its hands alone here, since a crop that another view aims would beg the question.
+Each view finds its hands alone here, since a crop that another view places would beg the question.
 A camera that has passed is left alone for a while, and then asked again in case it was moved.
 """
 

@@ -1,6 +1,6 @@
 """The search of what several cameras saw at one moment.
 
-A hand's expected place aims a crop in every view, and the estimates are fused. Detectors are needed
+A hand's expected place sets a crop in every view, and the estimates are fused. Detectors are needed
 only for a new hand, and to measure the distance of one that a single view has.
 """
 
@@ -59,9 +59,9 @@ class RigSearch:
         views = [view for view in self._views if view.frame.image]
         if known and not new_in(self._turns.next(("find", thorough), views)):
             return []
-        sightings, found = [*map(new_in, views)], list[HandEstimate]()
-        alone = sorted((x for each in sightings for x in each), key=lambda x: -x.presence_logit)
-        for seeds in [*_likely_pairs(sightings), *([x] for x in alone)]:
+        observations, found = [*map(new_in, views)], list[HandEstimate]()
+        alone = sorted((x for each in observations for x in each), key=lambda x: -x.presence_logit)
+        for seeds in [*_likely_pairs(observations), *([x] for x in alone)]:
             others = [*known, *found]
             if len(found) == most or any(x.is_same_hand(y) for x in seeds for y in others):
                 continue
@@ -116,7 +116,7 @@ class RigSearch:
         return hand.with_side(left_logit)
 
     def _with_partner(self, hand: HandEstimate, seen_by: Search) -> HandEstimate | None:
-        """A distance from size may be too wrong to aim the other views, so one of them looks."""
+        """A distance from size may be too wrong for other views' crops, so one of them searches."""
         others = [view for view in self._views if view is not seen_by and view.frame.image]
         if not others:
             return None
@@ -138,9 +138,9 @@ class RigSearch:
         return witnesses < 2 or hand.presence_logit > _SURE_ALONE
 
 
-def _likely_pairs(sightings: Sequence[Sequence[HandEstimate]]) -> list[list[HandEstimate]]:
+def _likely_pairs(observations: Sequence[Sequence[HandEstimate]]) -> list[list[HandEstimate]]:
     """Estimates from two views that may be of one hand, the likeliest first."""
-    pairs = [[*pair] for views in combinations(sightings, 2) for pair in product(*views)]
+    pairs = [[*pair] for views in combinations(observations, 2) for pair in product(*views)]
     costs = sorted((_pair_cost(*pair), index) for index, pair in enumerate(pairs))
     return [pairs[index] for cost, index in costs if cost < 1]
 
@@ -155,7 +155,7 @@ def _pair_cost(this: HandEstimate, that: HandEstimate) -> float:
 
 
 def _is_of_nearer_hand(estimate: HandEstimate, wanted: HandROI, other: HandROI) -> bool:
-    """A crop that is aimed at a hidden hand is sure of the one in front of it."""
+    """A crop of a hidden hand is sure of the one in front of it."""
     near, far = (math.dist(x.centre, estimate.viewpoint) for x in (other, wanted))
     if far - near < _IN_FRONT or _across(estimate, other) > _ACCOUNTED_FOR:
         return False
