@@ -7,7 +7,13 @@ from scipy.spatial.transform import Rotation
 
 from tests.support import staging
 from topohand import Camera
-from topohand.geometry import rotation_from_vector
+from topohand.geometry import (
+    nearest_rotation,
+    rotation_from_vector,
+    rotvec_from_rotation,
+    twist_and_swing,
+    unit,
+)
 from topohand.geometry.skeleton import hand_centre, hand_heading
 from topohand.hand import wrist_pose
 from topohand.images.crop import Crop, CropRule
@@ -27,6 +33,18 @@ def test_rotations_match_scipy(vector):
     expected = Rotation.from_rotvec(vector).as_matrix()
     assert rotation_from_vector(vector) == pytest.approx(expected, abs=1e-9)
     assert rotation_from_vector(torch.tensor(vector)).numpy() == pytest.approx(expected, abs=1e-9)
+    again = Rotation.from_rotvec(rotvec_from_rotation(expected)).as_matrix()
+    assert again == pytest.approx(expected, abs=1e-9)
+    assert nearest_rotation(expected * [3, 2, -1]) == pytest.approx(expected, abs=1e-9)
+
+
+@given(st.integers(0, 10**6), st.floats(-3, 3))
+def test_a_twist_is_kept_under_another_swing(seed, angle):
+    start, end, elsewhere = unit(np.random.default_rng(seed).normal(size=(3, 1, 3)))
+    twist = Rotation.from_rotvec(angle * start)
+    like, expected = (Rotation.align_vectors(x, start)[0] * twist for x in (elsewhere, end))
+    turn = twist_and_swing(start, end, like.as_rotvec())
+    assert turn == pytest.approx(expected.as_rotvec(), abs=1e-6)
 
 
 def test_crop_units_worked_by_hand():

@@ -32,7 +32,7 @@ def rebuilt(mesh, is_left):
 def test_best_turn_matches_scipy(seed):
     source, target = np.random.default_rng(seed).normal(size=(2, 6, 3))
     expected, _ = Rotation.align_vectors(target - target.mean(0), source - source.mean(0))
-    assert fit_rotation(source, target) == pytest.approx(expected.as_rotvec(), abs=1e-6)
+    assert fit_rotation(source, target) == pytest.approx(expected.as_matrix(), abs=1e-6)
 
 
 @pytest.mark.parametrize("is_left", [False, True])

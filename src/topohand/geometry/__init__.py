@@ -1,7 +1,6 @@
 """Vectors, rotations, the skeleton and boxes, for NumPy and torch alike."""
 
 from topohand.geometry.rotations import (
-    compose_swing_twist,
     cross,
     fit_rotation,
     length,
@@ -11,13 +10,14 @@ from topohand.geometry.rotations import (
     rotation_from_quaternion,
     rotation_from_vector,
     rotvec_between,
+    rotvec_from_rotation,
     sideways_gap,
+    twist_and_swing,
     unit,
     vertex_normals,
 )
 
 __all__ = [
-    "compose_swing_twist",
     "cross",
     "fit_rotation",
     "length",
@@ -27,7 +27,9 @@ __all__ = [
     "rotation_from_quaternion",
     "rotation_from_vector",
     "rotvec_between",
+    "rotvec_from_rotation",
     "sideways_gap",
+    "twist_and_swing",
     "unit",
     "vertex_normals",
 ]

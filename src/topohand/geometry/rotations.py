@@ -8,8 +8,13 @@ _TINY = 1e-20
 """Under a square root, keeps the gradient finite at the zero vector."""
 
 
+def dot(a: Float[Array, "... n"], b: Array) -> Array:
+    # Torch's own `vecdot` would drop to half precision under autocast.
+    return np.vecdot(a, b) if isinstance(a, np.ndarray) else (a * b).sum(-1)
+
+
 def length(vectors: Float[Array, "... n"]) -> Array:
-    return ((vectors * vectors).sum(-1) + _TINY) ** 0.5
+    return (dot(vectors, vectors) + _TINY) ** 0.5
 
 
 def unit(vectors: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
@@ -55,52 +60,68 @@ def rotation_from_vector(axis_angle: Float[Array, "*batch 3"]) -> Float[Array, "
 
 
 def rotation_from_quaternion(xyzw: Float[np.ndarray, "4"]) -> Float[np.ndarray, "3 3"]:
-    return rotation_from_vector(_turn(xyzw[:3], xyzw[3:]))
+    x, y, z, w = (unit(xyzw) * 2**0.5).tolist()
+    return np.array(
+        [
+            [1 - y * y - z * z, x * y - z * w, x * z + y * w],
+            [x * y + z * w, 1 - x * x - z * z, y * z - x * w],
+            [x * z - y * w, y * z + x * w, 1 - x * x - y * y],
+        ]
+    )
 
 
 def quaternion_from_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "4"]:
     """x, y, z, w, with w >= 0, of the rotation nearest to `matrix`, by Davenport's method."""
-    gains = np.eye(4) * matrix.trace()
-    gains[:3, :3] = matrix + matrix.T - gains[:3, :3]
-    gains[3, :3] = gains[:3, 3] = (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]]
-    quaternion = np.linalg.eigh(gains).eigenvectors[:, -1]
-    return quaternion * np.copysign(1, quaternion[3])
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = matrix.tolist()
+    lower_triangle = [
+        [xx - yy - zz, 0, 0, 0],
+        [yx + xy, yy - xx - zz, 0, 0],
+        [zx + xz, zy + yz, zz - xx - yy, 0],
+        [zy - yz, xz - zx, yx - xy, xx + yy + zz],
+    ]
+    quaternion = np.linalg.eigh(lower_triangle).eigenvectors[:, -1]
+    return -quaternion if quaternion[3] < 0 else quaternion
+
+
+def rotvec_from_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "3"]:
+    """The axis-angle vector of the rotation nearest to `matrix`."""
+    quaternion = quaternion_from_rotation(matrix)
+    return _turn(quaternion[:3], quaternion[3])
 
 
 def rotvec_between(start: Float[Array, "... 3"], end: Float[Array, "... 3"]) -> Array:
     """The axis-angle vector of the shortest turn from one direction to another."""
     normal = cross(start, end)
-    angle = namespace(normal).arctan2(length(normal), (start * end).sum(-1))
+    angle = namespace(normal).arctan2(length(normal), dot(start, end))
     return unit(normal) * angle[..., None]
 
 
 def nearest_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "3 3"]:
-    u, _, vt = np.linalg.svd(matrix)
-    return u * [1, 1, np.linalg.det(u @ vt)] @ vt
+    return rotation_from_quaternion(quaternion_from_rotation(matrix))
 
 
-def compose_swing_twist(
-    swing: Float[np.ndarray, "n 3"], like: np.ndarray, axis: np.ndarray
-) -> np.ndarray:
-    """A twist about the unit `axis`, as large as that in `like`, then `swing`; all axis-angle."""
-    (swing_sine, swing_cosine), (sine, cosine) = _quaternion(swing), _quaternion(like)
-    sine = axis * (sine * axis).sum(-1, keepdims=True)
-    product = swing_sine * cosine + sine * swing_cosine + cross(swing_sine, sine)
-    return _turn(product, swing_cosine * cosine - (swing_sine * sine).sum(-1, keepdims=True))
+def twist_and_swing(
+    start: Float[np.ndarray, "n 3"], end: Float[np.ndarray, "n 3"], like: Float[np.ndarray, "n 3"]
+) -> Float[np.ndarray, "n 3"]:
+    """A twist about `start`, as large as that in `like`, then the shortest swing to `end`.
+
+    The directions are unit vectors, and the turns axis-angle ones. This multiplies the quaternions
+    (start x end, 1 + start . end) and (twist * start, 1).
+    """
+    angle = length(like)
+    twist = dot(like, start) * np.tan(angle / 2) / angle
+    halfway = start + end
+    return _turn(cross(start, halfway) + twist[:, None] * halfway, dot(start, halfway))
 
 
-def fit_rotation(source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]) -> np.ndarray:
-    """The axis-angle vector that best lines up two sets of points."""
-    quaternion = quaternion_from_rotation(target.T @ (source - source.mean(0)))
-    return _turn(quaternion[:3], quaternion[3:])
+def fit_rotation(
+    source: Float[np.ndarray, "n 3"], target: Float[np.ndarray, "n 3"]
+) -> Float[np.ndarray, "3 3"]:
+    """The rotation that best lines up two sets of points."""
+    return nearest_rotation(target.T @ (source - source.sum(0) / len(source)))
 
 
-def _quaternion(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Its vector part and its real part."""
-    half = length(turn)[..., None] / 2
-    return unit(turn) * np.sin(half), np.cos(half)
-
-
-def _turn(vector: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """The axis-angle vector of a quaternion of any length, the short way round."""
-    return unit(vector) * np.copysign(2, real) * np.arctan2(length(vector)[..., None], abs(real))
+def _turn(vector: np.ndarray, real: np.ndarray | float) -> np.ndarray:
+    """The axis-angle vector of a quaternion of any length, whose real part is not negative."""
+    sine = length(vector)
+    return vector * (2 * np.arctan2(sine, real) / sine)[..., None]

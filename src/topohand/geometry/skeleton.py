@@ -78,7 +78,7 @@ BONE_STARTS, BONE_ENDS = (list(joints) for joints in zip(*HAND.bones, strict=Tru
 
 AVERAGE_HAND_LENGTH = 0.18
 """Metres from the wrist to the tip of the middle finger, over adults of both sexes."""
-_MIDDLE_FINGER_SHARE = 0.2248
+MIDDLE_FINGER_SHARE = 0.2248
 """Of the length of all 20 bones, in the average hand."""
 
 
@@ -96,10 +96,9 @@ def hand_length(joints: Float[Array, "*batch 21 3"]) -> Array:
     """From the wrist to the middle fingertip, judged from all the bones, which is steadier."""
     # Slices, since a CUDA graph cannot take indices from the host.
     fingers = joints[..., 1:, :].reshape(*joints.shape[:-2], 5, 4, 3)
-    in_fingers = length(fingers[..., 1:, :] - fingers[..., :-1, :]).sum(-1)
-    return (in_fingers + length(fingers[..., 0, :] - joints[..., :1, :])).sum(
-        -1
-    ) * _MIDDLE_FINGER_SHARE
+    in_fingers = length(fingers[..., 1:, :] - fingers[..., :-1, :]).sum((-2, -1))
+    in_palm = length(fingers[..., 0, :] - joints[..., :1, :]).sum(-1)
+    return (in_fingers + in_palm) * MIDDLE_FINGER_SHARE
 
 
 def scale_to_length(joints: Float[Array, "*batch 21 3"], to: float = AVERAGE_HAND_LENGTH) -> Array:

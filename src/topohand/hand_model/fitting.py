@@ -15,11 +15,11 @@ import numpy as np
 
 from topohand.arrays import Float
 from topohand.geometry import (
-    compose_swing_twist,
     fit_rotation,
     length,
     rotation_from_vector,
-    rotvec_between,
+    rotvec_from_rotation,
+    twist_and_swing,
     unit,
 )
 from topohand.geometry.skeleton import HAND, WRIST, hand_length
@@ -32,7 +32,8 @@ from topohand.hand_model.layer import (
     HandParameters,
 )
 
-_PALM = [WRIST, 1, 5, 9, 13, 17]
+_PALM = np.array([WRIST, 1, 5, 9, 13, 17])
+_PARTS_BY_LEVEL = np.transpose(FINGER_PARTS)
 _PALM_LENGTH_SPREAD = 0.05
 _STIFFNESS = 0.001
 """Metres of misfit that justify one standard deviation of shape."""
@@ -86,34 +87,41 @@ class MeshFitter:
         mirror = np.array([-1.0 if is_left else 1.0, 1, 1])
         target = joints * mirror / scale
 
+        palm_centre = target[_PALM].mean(0)
+        palm = target[_PALM] - palm_centre
         if is_mano:
-            change, turns[0] = np.zeros(11), fit_rotation(expected[_PALM], target[_PALM])
+            change, rotation = np.zeros(11), fit_rotation(expected[_PALM], palm)
         else:
-            change, turns[0] = self._fit_palm(expected[_PALM], target[_PALM])
+            change, rotation = self._fit_palm(expected[_PALM], palm)
+        turns[0] = rotvec_from_rotation(rotation)
         rest = expected + self._basis @ change
         shape, bone_lengths = self._parameters(build + change)
-        rotation = rotation_from_vector(turns[0])
-        wrist = target[_PALM].mean(0) - rotation @ rest[_PALM].mean(0)
+        wrist = palm_centre - rotation @ rest[_PALM].mean(0)
 
         rig, goals = (x[1:].reshape(5, 4, 3) for x in (rest / REACH_FROM_WRIST, target - wrist))
-        pivots = rig[:, 0] @ rotation.T
-        for level, parts in enumerate(np.transpose(FINGER_PARTS)):
-            bones = rig[:, level + 1] - rig[:, level]
+        pivots, bones = rig[:, 0] @ rotation.T, rig[:, 1:] - rig[:, :-1]
+        axes, rest_lengths = unit(bones), length(bones)
+        for level, parts in enumerate(_PARTS_BY_LEVEL):
             wanted = ((goals[:, level + 1] - pivots)[:, None] @ rotation)[:, 0]
-            turns[parts] = compose_swing_twist(
-                rotvec_between(bones, wanted), turns[parts], unit(bones)
-            )
+            turns[parts] = twist_and_swing(axes[:, level], unit(wanted), turns[parts])
             if not is_mano:
-                bone_lengths[parts] = (length(wanted) / length(bones)).clip(_SHORTEST, _LONGEST)
-            rotation = rotation @ rotation_from_vector(turns[parts])
-            pivots = pivots + (rotation @ bones[..., None])[..., 0] * bone_lengths[parts, None]
+                stretch = length(wanted) / rest_lengths[:, level]
+                bone_lengths[parts] = stretch.clip(_SHORTEST, _LONGEST)
+            if level < 2:  # No bone starts at a fingertip.
+                rotation = rotation @ rotation_from_vector(turns[parts])
+                reached = bones[:, level] * bone_lengths[parts, None]
+                pivots = pivots + (rotation @ reached[..., None])[..., 0]
 
-        pose = (turns * mirror * mirror[0]).reshape(-1)
-        posed = self._model(
-            HandParameters(
-                pose, shape, None, np.array(scale), bone_lengths, is_left=np.array(is_left)
-            )
+        pose = (turns * (mirror * mirror[0])).reshape(-1)
+        # In the model's own precision, or its arrays would be converted on every call.
+        hand = HandParameters(
+            pose=pose.astype("f4"),
+            shape=shape.astype("f4"),
+            scale=np.array(scale, "f4"),
+            bone_lengths=bone_lengths.astype("f4"),
+            is_left=np.array(is_left),
         )
+        posed = self._model(hand)
         translation = wrist * mirror * scale - posed.joints[WRIST]
         faces = self._model.faces[:, ::-1] if is_left else self._model.faces
         vertices = posed.vertices + translation
@@ -135,14 +143,14 @@ class MeshFitter:
             shape = shape + np.linalg.solve(slopes.T @ slopes + damping * np.eye(10), pull)
         return shape
 
-    def _fit_palm(self, expected: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The change of build, in standard deviations, and the palm's axis-angle rotation."""
-        centred, change = target - target.mean(0), np.zeros(11)
+    def _fit_palm(self, expected: np.ndarray, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The change of build, in standard deviations, and the palm's rotation."""
+        basis, change = self._basis[_PALM], np.zeros(11)
         for _ in range(2):
-            turn = fit_rotation(expected + self._basis[_PALM] @ change, centred)
-            misfit = centred @ rotation_from_vector(turn) - expected
+            rotation = fit_rotation(expected + basis @ change, centred)
+            misfit = centred @ rotation - expected
             change = (self._build_from_misfit @ misfit.reshape(-1)).clip(-3, 3)
-        return change, turn
+        return change, rotation
 
     def _parameters(self, build: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shape and the bone lengths of this build."""

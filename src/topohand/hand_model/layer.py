@@ -37,7 +37,7 @@ JOINT_ORDER = [0, *(i for tip, parts in enumerate(FINGER_PARTS) for i in (*parts
 PART_ENDS = [4, 2, 3, 17, 5, 6, 18, 8, 9, 20, 11, 12, 19, 14, 15, 16]
 
 # The rig's knuckles pivot near the finger webs; anatomical ones lie 13% nearer the wrist.
-REACH_FROM_WRIST = [[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in range(21)]
+REACH_FROM_WRIST = np.array([[0.87 if joint in (5, 9, 13, 17) else 1.0] for joint in range(21)])
 
 
 @dataclass(frozen=True)

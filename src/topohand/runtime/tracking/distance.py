@@ -12,8 +12,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from topohand.geometry import length, unit
-from topohand.geometry.skeleton import BONE_ENDS, BONE_STARTS, WRIST, hand_length
+from topohand.geometry import length
+from topohand.geometry.skeleton import (
+    BONE_ENDS,
+    BONE_STARTS,
+    MIDDLE_FINGER_SHARE,
+    WRIST,
+    hand_length,
+)
 from topohand.runtime.estimate import HandEstimate
 
 _NEW_POSE, _JITTER = 0.04, 0.0015
@@ -22,8 +28,8 @@ _USUAL_SPEED = 0.2
 """Metres a second along the ray, for a wrist that is not moving across it."""
 _NOISE_SHARE = 0.25
 """Of the error in a hand's size, the part that differs from each frame to the next."""
-_FLATTEST, _DEEPEST = 0.7, 1.6
-"""Limits on the factor by which a hand is stretched along the ray."""
+_STRETCHES = np.linspace(0.7, 1.6, 7)
+"""Factors by which a hand may be stretched along the ray."""
 
 
 class DistanceFilter:
@@ -65,14 +71,10 @@ def stretched_along_rays(estimate: HandEstimate, wanted: float) -> np.ndarray:
     """
     seen = estimate.joints - estimate.viewpoint
     ranges = length(seen)
-    bones, steps = (
-        length(seen[BONE_ENDS] - seen[BONE_STARTS]),
-        ranges[BONE_ENDS] - ranges[BONE_STARTS],
-    )
-    factors = np.linspace(_FLATTEST, _DEEPEST, 7)
-    totals = np.sqrt(abs(bones**2 + (factors[:, None] ** 2 - 1) * steps**2)).sum(1)
-    factor = np.interp(wanted / hand_length(seen) * bones.sum(), totals, factors)
+    bones, steps = (x[BONE_ENDS] - x[BONE_STARTS] for x in (seen, ranges))
+    totals = np.sqrt(abs(length(bones) ** 2 + (_STRETCHES[:, None] ** 2 - 1) * steps**2)).sum(1)
+    factor = np.interp(wanted / MIDDLE_FINGER_SHARE, totals, _STRETCHES)
     # Depth measures the middle of the hand, and the filter above holds its wrist.
     anchor = ranges.mean() if estimate.is_measured else ranges[WRIST]
-    ranges = anchor + factor * (ranges - anchor)
-    return estimate.viewpoint + unit(seen) * ranges[:, None]
+    stretched = anchor + factor * (ranges - anchor)
+    return estimate.viewpoint + seen * (stretched / ranges)[:, None]

@@ -51,8 +51,8 @@ class JointFilter:
     def update(self, estimate: HandEstimate, seconds: float) -> Float[np.ndarray, "21 3"]:
         expected, doubt = self.predict(seconds), float(estimate.uncertainty.mean())
         uncertainty = estimate.uncertainty * min(1, _MOST_NOISE / doubt)
-        common = hand_centre(estimate.joints - expected)
-        own = estimate.joints - expected - common
+        common = hand_centre(moves := estimate.joints - expected)
+        own = moves - common
         resting = 1 - (1 - _RESTING_GAIN) ** (30 * seconds)
         own_gain = _gain(length(own) / (1.5 * uncertainty), resting)
         self._joints = expected + own_gain[:, None] * own
@@ -99,10 +99,11 @@ class RunningShape:
             self._shape.add(estimate.hints.shape, weight)
 
     def apply(self, estimate: HandEstimate) -> HandEstimate:
-        wanted, centre = self.length * self._fullness.value, estimate.roi.centre
+        wanted = self.length * self._fullness.value
         if estimate.is_from_color and not estimate.is_triangulated:
             joints = stretched_along_rays(estimate, wanted)
         else:
+            centre = estimate.roi.centre
             joints = centre + wanted / hand_length(estimate.joints) * (estimate.joints - centre)
         hints = estimate.hints and replace(estimate.hints, shape=self._shape.value)
         return replace(estimate, joints=joints, length=self.length, hints=hints)
@@ -118,5 +119,5 @@ class _Mean:
         self.value = self.value + (value - self.value) * (weight / self._weight)
 
 
-def _gain(surprise: np.ndarray | float, resting: float) -> np.ndarray:
-    return np.asarray(1 - (1 - resting) * np.exp(-np.square(surprise)))
+def _gain(surprise: np.ndarray | float, resting: float) -> Any:
+    return 1 - (1 - resting) * np.exp(-surprise * surprise)

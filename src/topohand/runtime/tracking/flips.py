@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from topohand.arrays import Float
-from topohand.geometry import fit_rotation, length, rotation_from_vector
+from topohand.geometry import fit_rotation, length, rotation_from_vector, rotvec_from_rotation
 from topohand.geometry.skeleton import hand_centre
 from topohand.runtime.estimate import HandEstimate
 
-_PALM = [0, 5, 9, 13, 17]
+_PALM = np.array([0, 5, 9, 13, 17])
 _FASTEST_TURN, _LEAST_INTERVAL = math.radians(1800), 1 / 30
 """Radians a second, which only a flick of the wrist nears; and seconds, so that the noise between
 the frames of a fast camera does not count as a turn."""
@@ -23,9 +23,10 @@ def excess_turn(
 ) -> Float[np.ndarray, "3"] | None:
     """As a rotation vector, how much further the palm turned than it can have, if at all."""
     these, those = before[_PALM], after[_PALM]
-    if length(those - those[2] - these + these[2]).max() < 0.02:
+    moves = those - these
+    if length(moves - moves[2]).max() < 0.02:
         return None
-    turn = fit_rotation(these, those)
+    turn = rotvec_from_rotation(fit_rotation(these, those))
     excess = 1 - _FASTEST_TURN * max(seconds, _LEAST_INTERVAL) / length(turn)
     return turn * excess if excess > 0 else None
 
