@@ -31,6 +31,7 @@ benchmark: .venv-benchmark/.ready .venv/.dev
 		taskset -c $$cores $(PEER_BIN)/python benchmarks/speed.py "$(DATA)" $(PHOTOS) && \
 		taskset -c $$cores $(PEER_BIN)/python benchmarks/commands.py "$(DATA)" || exit; \
 	done
+	taskset -c 0 $(PEER_BIN)/python benchmarks/parts.py "$(DATA)"
 	$(if $(RIG),taskset -c 0 $(PEER_BIN)/python benchmarks/rigs.py "$(RIG)")
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/evaluation.py
