@@ -75,10 +75,8 @@ def test_any_right_order_of_the_corners_costs_nothing_and_a_wrong_one_does(batch
         terms = terms_for(PAPER, batch, torch.cat([samples.joints, samples.corners[:, way]], dim=1))
         assert terms.pop("mesh") > 0
         assert max(terms.values()) < 1e-4
-    compose_swing_twist = torch.cat(
-        [samples.joints, samples.corners[:, 0, [0, 1, 2, 3, 5, 4, 7, 6]]], dim=1
-    )
-    assert terms_for(PAPER, batch, compose_swing_twist)["pose"] > 0.1
+    twisted = torch.cat([samples.joints, samples.corners[:, 0, [0, 1, 2, 3, 5, 4, 7, 6]]], dim=1)
+    assert terms_for(PAPER, batch, twisted)["pose"] > 0.1
 
 
 def test_the_losses_have_the_weights_of_equation_9(batch):

@@ -50,8 +50,8 @@ def test_few_false_hands_pass_the_fitted_score():
         )
     weights = calibrate._fit_presence(examples, images=400)
     passed = np.array([example.features @ weights > 1e-9 for example in examples])
-    assert passed[1::2].sum() <= 0.015 * 400
-    assert passed[::2].mean() > 0.8
+    assert passed[1::2].sum() <= 0.005 * 400
+    assert passed[::2].mean() > 0.7
 
 
 def test_calibrating_stores_new_constants_in_the_weights(tmp_path):

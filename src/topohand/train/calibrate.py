@@ -35,7 +35,7 @@ _ON_HAND, _OFF_HAND = 0.05, 0.1
 """Mean metres from a true hand's joints. An estimate in between is not judged."""
 _FEWEST_EXAMPLES = 20
 """With fewer, a constant keeps its usual value."""
-_FALSE_HANDS = 0.015
+_FALSE_HANDS = 0.005
 """The most that an image may give, on average."""
 
 

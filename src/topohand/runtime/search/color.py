@@ -53,6 +53,9 @@ class ColorFinder(Finder):
         zoom = min(self._zoom(_MOST_PIXELS), _ZOOM_BESIDE_A_HAND if found or known else 1.0)
         if thorough and len(found) < most and zoom > 1.3 * self._zoom(_USUAL_PIXELS):
             small = propose_in_color(self._networks.detector, [self._image.zoomed(zoom)])
+            # So many more places give chance that many more tries.
+            odds = 2 * math.log(zoom / self._zoom(_USUAL_PIXELS))
+            small = (replace(x, presence_logit=x.presence_logit - odds) for x in small)
             found += self._verify_all(small, most - len(found), [*known, *found])
         return found
 

@@ -24,7 +24,7 @@ def excess_turn(
     """As a rotation vector, how much further the palm turned than it can have, if at all."""
     these, those = before[_PALM], after[_PALM]
     moves = those - these
-    if length(moves - moves[2]).max() < 0.02:
+    if length(moves - moves[2]).max() < 0.3 * math.dist(these[1], these[4]):
         return None
     turn = rotvec_from_rotation(fit_rotation(these, those))
     excess = 1 - _FASTEST_TURN * max(seconds, _LEAST_INTERVAL) / length(turn)

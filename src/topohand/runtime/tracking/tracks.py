@@ -184,7 +184,9 @@ class Tracks:
         return against > SURE_OF_SIDE
 
     def _mismatch(self, id: int, estimate: HandEstimate) -> tuple[bool, float]:
-        return estimate.handedness_logit < 0, self._innovation(id, estimate)
+        # A doubtful estimate stays where it was expected, which says little for it.
+        doubt = 2 * float(estimate.uncertainty.mean())
+        return estimate.handedness_logit < 0, self._innovation(id, estimate) + doubt
 
     def _innovation(self, id: int, estimate: HandEstimate) -> float:
         """Metres between an estimate and where a track expected its hand."""
