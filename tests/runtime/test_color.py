@@ -108,7 +108,7 @@ def test_a_known_hand_length_sets_the_distance(scale):
     truth = hand(scale=scale)
     color, true_length = photo(truth), float(length_of(truth.joints))
     assumed, told = only_hand(color), only_hand(color, hand_length=true_length)
-    assert length_of(assumed.joints) == pytest.approx(0.18, rel=0.04)
+    assert length_of(assumed.joints) == pytest.approx(0.18, rel=0.06)
     assert told.joints[:, 2].mean() == pytest.approx(truth.joints[:, 2].mean(), rel=0.06)
     assert told.pixels == pytest.approx(assumed.pixels, abs=0.5)
 

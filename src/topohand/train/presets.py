@@ -130,7 +130,7 @@ PRESETS: dict[str, tuple[str, Recipe]] = {
             photo_share=0.5,
             optimisation=Optimisation(learning_rate=2e-3, backbone_rate=0.15),
             scenes=_EVERYDAY,
-            steps=8_500,
+            steps=8_900,
             batch_size=64,
             echoes=1,
         ),
