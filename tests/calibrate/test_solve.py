@@ -99,6 +99,11 @@ def through_a_guessed_lens(camera):
     return ViewTracks(guess, True, 0.0, [replace(real, joints=joints)])
 
 
+def test_bones_that_come_out_short_do_not_enlarge_the_rig():
+    result = solve({"a": view(A), "b": view(B)}, LENGTH / 0.9, fullness=0.9)
+    assert np.linalg.norm(result.rig["b"].pose[:3, 3]) == pytest.approx(BASELINE, rel=0.04)
+
+
 def test_focal_lengths_of_views_without_a_camera():
     longer = replace(B, fx=950, fy=950)
     result = solve({"a": through_a_guessed_lens(A), "b": through_a_guessed_lens(longer)}, LENGTH)

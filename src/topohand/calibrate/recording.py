@@ -16,6 +16,7 @@ from topohand.calibrate.alignment import AGAINST_MIRRORS
 from topohand.calibrate.observations import Track, ViewTracks
 from topohand.calibrate.solve import Calibration, solve
 from topohand.errors import InputError, error_context
+from topohand.geometry import skeleton
 from topohand.hand import Hand
 from topohand.io.clock import Clock
 from topohand.io.sources.rig import open_views
@@ -66,7 +67,16 @@ def calibrate(
                     f"opposite; {AGAINST_MIRRORS}"
                 )
             views[name] = again
-        return solve(views, hand_length, baseline)
+        return solve(views, hand_length, baseline, _fullness(views, hand_length))
+
+
+def _fullness(views: dict[str, ViewTracks], assumed_length: float | None) -> float:
+    """Uncertain bones come out short of the length that a hand in colour was given."""
+    tracks = [track for view in views.values() for track in view.tracks]
+    if not tracks or any(track.has_depth.any() for track in tracks):
+        return 1.0
+    lengths = skeleton.hand_length(np.concatenate([track.joints for track in tracks]))
+    return float(np.median(lengths)) / (assumed_length or skeleton.AVERAGE_HAND_LENGTH)
 
 
 def follow_hands(tracker: HandTracker, source: Source) -> ViewTracks:

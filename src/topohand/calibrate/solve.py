@@ -46,13 +46,17 @@ class Calibration:
 
 
 def solve(
-    views: dict[str, ViewTracks], hand_length: float | None = None, baseline: float | None = None
+    views: dict[str, ViewTracks],
+    hand_length: float | None = None,
+    baseline: float | None = None,
+    fullness: float = 1.0,
 ) -> Calibration:
+    """`fullness` is the share of a hand's length that its estimated bones reach."""
     placements, observations, deviations = _adjusted(views)
     _check_sides([*views], observations)
     # With more passes the joints would side with one view, and hide its residual.
     fit = triangulate(observations, placements, trust(observations, placements, passes=1))
-    size = float(np.median(skeleton.hand_length(fit.joints)))
+    size = float(np.median(skeleton.hand_length(fit.joints))) / fullness
     source, scale = _scale(placements, observations, size, hand_length, baseline)
     if baseline and not _SHORTEST_HAND < size * scale < _LONGEST_HAND:
         raise InputError(
