@@ -85,6 +85,11 @@ class HandEstimate:
         return float(length(self.roi.centre - self.viewpoint))
 
     @property
+    def ray(self) -> Float[np.ndarray, "3"]:
+        """The unit vector from the viewpoint to the hand's centre."""
+        return (self.roi.centre - self.viewpoint) / self.distance
+
+    @property
     def left_logit(self) -> float:
         return self.handedness_logit if self.is_left else -self.handedness_logit
 

@@ -73,7 +73,7 @@ def _by_direction(
     """Parts of a hand's move, each with its noise. Size is a poor measure of distance."""
     if estimate.is_measured:
         return [(change, noise)]
-    ray = (estimate.roi.centre - estimate.viewpoint) / estimate.distance
+    ray = estimate.ray
     along = (change @ ray) * ray
     return [(change - along, noise), (along, noise + 0.4 * estimate.size_error * estimate.distance)]
 

@@ -35,7 +35,7 @@ def smoothed(
     pose = _widest_agreeing(fits - centres, _TOLERANCES * own.uncertainty)
     centre = _widest_agreeing(centres, _TOLERANCES * doubts[index] / 2)
     if not own.is_measured:
-        ray = (own.roi.centre - own.viewpoint) / own.distance
+        ray = own.ray
         noise = np.full((3, 1), _DISTANCE_TOLERANCE * own.size_error * own.distance)
         along = _widest_agreeing(centres @ ray[:, None], noise)
         centre = centre + (along - centre @ ray) * ray

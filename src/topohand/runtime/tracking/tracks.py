@@ -193,6 +193,6 @@ class Tracks:
         offset = estimate.roi.centre - self.by_id[id].expected(self.time).centre
         if not estimate.is_measured:
             # A distance from size is too rough to tell two hands apart.
-            ray = (estimate.roi.centre - estimate.viewpoint) / estimate.distance
+            ray = estimate.ray
             offset = offset - 0.7 * (offset @ ray) * ray
         return float(length(offset))
